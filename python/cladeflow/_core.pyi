@@ -1,0 +1,4 @@
+__version__: str
+optimised: bool
+
+def available_threads() -> int: ...

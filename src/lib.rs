@@ -1,0 +1,8 @@
+//! The numerical core of cladeflow. Only `python` knows about Python.
+
+pub mod error;
+pub mod process;
+#[cfg(feature = "python")]
+mod python;
+pub mod tree;
+pub mod workers;

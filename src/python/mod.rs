@@ -1,0 +1,15 @@
+//! The private extension module: conversions and errors, nothing else.
+
+mod runtime;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("optimised", !cfg!(debug_assertions))?;
+
+    runtime::register(module)?;
+
+    Ok(())
+}
