@@ -1,0 +1,29 @@
+"""What every analysis shares: parallel tasks, seeds, checkpoints and files."""
+
+from .checkpoint import Checkpoint, start_run
+from .export import write_csv
+from .failure import Failure, split_failures
+from .files import PathLike, atomic_write
+from .fingerprint import fingerprint
+from .saving import Saveable, load
+from .seeds import derive_seed, random_stream, resolve_seed
+from .tasks import run_tasks
+from .threads import thread_count
+
+__all__ = [
+    "Checkpoint",
+    "Failure",
+    "PathLike",
+    "Saveable",
+    "atomic_write",
+    "derive_seed",
+    "fingerprint",
+    "load",
+    "random_stream",
+    "resolve_seed",
+    "run_tasks",
+    "split_failures",
+    "start_run",
+    "thread_count",
+    "write_csv",
+]

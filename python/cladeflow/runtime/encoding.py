@@ -1,0 +1,191 @@
+"""Values as JSON and arrays, and back, with nothing in between that could name code to run.
+
+Numbers, text and lists stand for themselves. Anything else is an entry `[kind, *parts]` of a table of
+objects, referred to as `{"ref": number}`, so a tree that a hundred fits share is held once.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping
+from enum import Enum
+from pathlib import PurePath
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..errors import InputError
+
+SCALARS = frozenset({type(None), bool, int, float, str})
+_COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_OUR_CLASS = re.compile(r"(cladeflow(?:\.[a-z]\w*)+):(\w+)")
+
+
+@dataclasses.dataclass(frozen=True)
+class MissingFunction:
+    """Stands in a loaded result where the user's function was."""
+
+    name: str
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            f"This needs the Python function {self.name}, and a saved file holds no code. "
+            f"To evaluate the model again: cf.load(path, functions={{{self.name!r}: your_function}})."
+        )
+
+
+def is_registered(cls: type) -> bool:
+    """The classes that a file may hold: this package's records, and those that say what their state is."""
+    record = dataclasses.is_dataclass(cls) or issubclass(cls, Enum) or hasattr(cls, "_fields")
+    return cls.__module__.startswith("cladeflow.") and (record or hasattr(cls, "_from_state"))
+
+
+def state_of(value: Any) -> dict[str, Any]:
+    if hasattr(value, "_from_state"):
+        return dict(value._to_state())
+    if isinstance(value, Enum):
+        return {"name": value.name}
+    names = value._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
+    return {name: getattr(value, name) for name in names}
+
+
+def _build(name: str, state: dict[str, Any]) -> Any:
+    match = _OUR_CLASS.fullmatch(name)
+    cls = match and getattr(importlib.import_module(match[1]), match[2], None)
+    if not isinstance(cls, type) or not is_registered(cls):
+        raise ValueError(f"{name} is not a class that can be saved")
+    return _from_state(cls, state)
+
+
+def _from_state(cls: Any, state: dict[str, Any]) -> Any:
+    if hasattr(cls, "_from_state"):
+        return cls._from_state(state)
+    if issubclass(cls, Enum):
+        return cls[state["name"]]
+    if issubclass(cls, tuple):
+        return cls(**state)
+    # Constructors take what users type, not what fields hold, so they are passed by as pickle does.
+    value = object.__new__(cls)
+    for field in dataclasses.fields(cls):
+        if field.name in state:
+            content = state[field.name]
+        elif field.default is not dataclasses.MISSING:
+            content = field.default
+        elif field.default_factory is not dataclasses.MISSING:
+            content = field.default_factory()
+        else:
+            raise ValueError(f"{cls.__name__} lacks its {field.name}")
+        object.__setattr__(value, field.name, content)
+    return value
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.objects: list[list[Any]] = []
+        self.arrays: list[np.ndarray] = []
+        # Each value is kept beside its number, so that its id cannot pass to another.
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self._function_names: Counter[str] = Counter()
+
+    def encode(self, value: Any) -> Any:
+        if type(value) in SCALARS:
+            return value
+        if isinstance(value, np.generic):
+            return self.encode(value.item())
+        if type(value) is list:
+            return value if SCALARS.issuperset(map(type, value)) else [self.encode(part) for part in value]
+        if id(value) not in self._seen:
+            self.objects.append(self.encode(self.take_apart(value)))
+            self._seen[id(value)] = len(self.objects) - 1, value
+        return {"ref": self._seen[id(value)][0]}
+
+    def take_apart(self, value: Any) -> list[Any]:
+        cls = type(value)
+        if is_registered(cls):
+            state = state_of(value)
+            return ["object", f"{cls.__module__}:{cls.__name__}", list(state), list(state.values())]
+        if isinstance(value, np.ndarray):
+            if value.dtype.hasobject:
+                return ["objects", value.ravel().tolist(), list(value.shape)]
+            self.arrays.append(value)
+            return ["array", len(self.arrays) - 1, value.flags.writeable]
+        if isinstance(value, bytes):
+            return ["bytes", np.frombuffer(value, np.uint8)]
+        if isinstance(value, Mapping):
+            return ["view" if cls is MappingProxyType else "dict", list(value), list(value.values())]
+        if isinstance(value, tuple | range):
+            return ["tuple", list(value)]
+        if isinstance(value, set | frozenset):
+            return [cls.__name__, sorted(value, key=repr)]
+        if isinstance(value, PurePath | str):
+            return ["text", str(value)]
+        if "pandas" in sys.modules:
+            from . import frames
+
+            if isinstance(value, frames.TYPES):
+                return ["pandas", *frames.take_apart(value)]
+        return self.take_apart_foreign(value)
+
+    def take_apart_foreign(self, value: Any) -> list[Any]:
+        if not callable(value):
+            raise TypeError(f"A {type(value).__module__}.{type(value).__qualname__} cannot be saved.")
+        name = getattr(value, "__name__", type(value).__name__)
+        self._function_names[name] += 1
+        count = self._function_names[name]
+        return ["function", name if count == 1 else f"{name} {count}"]
+
+
+class Decoder:
+    """Objects refer only to earlier ones, so the table is built in one pass."""
+
+    def __init__(self, read_array: Callable[[int], np.ndarray], functions: Mapping[str, Any]) -> None:
+        self._read_array, self._functions = read_array, functions
+        self._objects: list[Any] = []
+        self.function_names: set[str] = set()
+
+    def add(self, entry: list[Any]) -> None:
+        value = self._put_together(self.decode(entry))
+        if isinstance(value, MissingFunction):
+            self.function_names.add(value.name)
+            value = self._functions.get(value.name, value)
+        self._objects.append(value)
+
+    def decode(self, value: Any) -> Any:
+        if type(value) is dict:
+            return self._objects[value["ref"]]
+        if type(value) is list and not SCALARS.issuperset(map(type, value)):
+            return [self.decode(part) for part in value]
+        return value
+
+    def _put_together(self, entry: list[Any]) -> Any:
+        match entry:
+            case ["object", name, fields, values]:
+                return _build(name, dict(zip(fields, values, strict=True)))
+            case ["array", number, writeable]:
+                array = self._read_array(number)
+                array.flags.writeable = writeable
+                return array
+            case ["objects", values, shape]:
+                return np.fromiter(values, object, len(values)).reshape(shape)
+            case ["bytes", array]:
+                return array.tobytes()
+            case ["dict", keys, values]:
+                return dict(zip(keys, values, strict=True))
+            case ["view", keys, values]:
+                return MappingProxyType(dict(zip(keys, values, strict=True)))
+            case ["tuple" | "set" | "frozenset" as kind, values]:
+                return _COLLECTIONS[kind](values)
+            case ["text", text]:
+                return text
+            case ["pandas", kind, parts]:
+                from . import frames
+
+                return frames.put_together(kind, parts)
+            case ["function", name]:
+                return MissingFunction(name)
+        raise ValueError(f"unknown entry {entry[0]!r}")

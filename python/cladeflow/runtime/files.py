@@ -1,0 +1,46 @@
+"""Writing a file whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ..errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` once it is complete and on disk."""
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
+    if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
+        with target.open("wb") as stream:
+            yield stream
+        return
+    target = target.resolve()
+    if target.exists() and not os.access(target, os.W_OK):
+        raise InputError(f"Cannot write {path}: it is read-only.")
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
+    try:
+        file = draft.open("xb")
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Check the folder {target.parent}."
+        ) from None
+    try:
+        with file:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
