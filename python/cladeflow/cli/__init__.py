@@ -1,0 +1,49 @@
+"""The command line. A command is imported only when it runs, so that `--help` is instant."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from .._core import __version__
+from ..errors import InputError
+
+# Each name is a module of this package, whose `command` is a click command.
+COMMANDS: dict[str, str] = {
+    # "name": "What it does.",
+}
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f".{cmd_name}", __name__).command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(sorted(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise BadInput(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="cladeflow")
+def main() -> None:
+    """How fast lineages split and die out, and why, from a dated phylogeny and the traits of its tips."""

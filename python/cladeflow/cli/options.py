@@ -1,0 +1,92 @@
+"""Options that several commands share, and the functions that act on them."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """One decorator that adds these options, in this order."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _connect(context: click.Context, _: click.Parameter, address: str | None) -> "Executor | None":
+    if address is None:
+        return None
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'cladeflow[dask]'.") from None
+    try:
+        client = context.with_resource(Client(address, timeout=10, set_as_default=False))
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
+    executor: Executor = client.get_executor()
+    return executor
+
+
+traits = together(
+    click.option("--column", multiple=True, help="The table's column of states. Repeat for several traits."),
+    click.option("--unknown", multiple=True, metavar="STATE", help="A value that means unknown. Repeatable."),
+)
+seed = click.option("--seed", type=click.IntRange(0, 2**64 - 1), help="Makes the run repeatable.")
+threads = click.option("--threads", type=click.IntRange(1), help="How many cores to use. Default: all.")
+checkpoint = click.option(
+    "--checkpoint", type=click.Path(path_type=Path), help="Keep finished work here, and resume from it."
+)
+scheduler = click.option(
+    "--scheduler", "executor", metavar="ADDRESS", callback=_connect, help="Run on this Dask scheduler."
+)
+run = together(seed, threads, checkpoint, scheduler)
+"""Passes `seed`, `threads`, `checkpoint` and `executor`, which the analyses take by the same names."""
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the text.")
+save = click.option("--save", type=NEW_FILE, help="Save the result to this file, for cladeflow.load.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
+output = together(as_json, save, overwrite)
+"""Passes `as_json`, `save` and `overwrite`."""
+
+
+def check_outputs(*paths: Path | None, overwrite: bool) -> None:
+    """Refuses files that cannot or may not be written. Call it before the work, so that none is lost."""
+    wanted = [path for path in paths if path is not None]
+    if len({path.resolve() for path in wanted}) < len(wanted):
+        raise InputError("Two outputs name the same file. Give each its own.")
+    for path in wanted:
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another name, or replace it with --overwrite.")
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+
+
+def print_json(record: Mapping[str, Any]) -> None:
+    """Prints one object. JSON has no infinity or NaN, so those become null."""
+    click.echo(json.dumps(_finite(record), indent=2))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
