@@ -4,5 +4,6 @@ pub mod error;
 pub mod process;
 #[cfg(feature = "python")]
 mod python;
+pub mod search;
 pub mod tree;
 pub mod workers;
