@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import io
 import sqlite3
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from .._core import __version__
 from ..errors import InputError
+from .failure import Failure
 from .files import PathLike
 from .fingerprint import fingerprint
 from .saving import read_archive, write_archive
 from .seeds import resolve_seed
 
 _APPLICATION_ID = int.from_bytes(b"clfw")
+_WRITE_INTERVAL = 0.1
+"""Seconds between writes, so that quick tasks do not each wait for the disk."""
 
 
 def start_run(
@@ -38,10 +43,10 @@ class Checkpoint:
 
     def __init__(self, path: PathLike, *, about: Mapping[str, Any], seed: int | None = None) -> None:
         self.path = Path(path).expanduser().absolute()
-        self._stages = 0
+        self.stages = count()
         expected = {name: fingerprint(value) for name, value in about.items()}
         expected |= {"version of cladeflow": __version__, "seed": str(resolve_seed(seed))}
-        with self._transaction() as database:
+        with self.transaction() as database:
             stored = self._read_or_create(database, expected)
         if seed is None:
             expected["seed"] = stored["seed"]
@@ -51,21 +56,6 @@ class Checkpoint:
                 "Repeat that call to resume it, or give another path to start afresh."
             )
         self.seed = int(stored["seed"])
-
-    def next_stage(self) -> tuple[int, dict[int, Any]]:
-        """The number of the stage, and the results that it already has by task."""
-        self._stages += 1
-        results: dict[int, Any] = {}
-        with self._transaction() as database:
-            for (blob,) in database.execute("SELECT results FROM finished WHERE stage = ?", (self._stages,)):
-                results.update(read_archive(io.BytesIO(blob), f"The checkpoint {self.path}", {}))
-        return self._stages, results
-
-    def record(self, stage: int, results: list[tuple[int, Any]]) -> None:
-        if results:
-            write_archive(dict(results), blob := io.BytesIO())
-            with self._transaction() as database:
-                database.execute("INSERT INTO finished VALUES (?, ?)", (stage, blob.getbuffer()))
 
     def _read_or_create(self, database: sqlite3.Connection, about: dict[str, str]) -> dict[str, str]:
         database.execute("BEGIN IMMEDIATE")
@@ -80,9 +70,46 @@ class Checkpoint:
         return dict(database.execute("SELECT name, digest FROM about"))
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             with closing(sqlite3.connect(self.path)) as database, database:
                 yield database
         except sqlite3.DatabaseError as error:
             raise InputError(f"Cannot use {self.path} as a checkpoint: {error}. Give another path.") from None
+
+
+class Stage:
+    """The results of one call of `run_tasks`. Without a checkpoint, it keeps nothing."""
+
+    def __init__(self, checkpoint: Checkpoint | None) -> None:
+        self._checkpoint = checkpoint
+        self._number = next(checkpoint.stages) if checkpoint else 0
+        self._unwritten: dict[int, Any] = {}
+        self._written_at = time.monotonic()
+
+    def results(self) -> dict[int, Any]:
+        """Those of an earlier run, by task."""
+        results: dict[int, Any] = {}
+        if self._checkpoint:
+            with self._checkpoint.transaction() as database:
+                rows = database.execute("SELECT results FROM finished WHERE stage = ?", (self._number,))
+                for (blob,) in rows:
+                    results |= read_archive(io.BytesIO(blob), f"The checkpoint {self._checkpoint.path}", {})
+        return results
+
+    def record(self, finished: list[tuple[int, Any]]) -> None:
+        if self._checkpoint:
+            self._unwritten.update(task for task in finished if not isinstance(task[1], Failure))
+            if time.monotonic() - self._written_at > _WRITE_INTERVAL:
+                self._write()
+
+    def close(self) -> None:
+        self._write()
+
+    def _write(self) -> None:
+        if self._checkpoint and self._unwritten:
+            unwritten, self._unwritten = self._unwritten, {}
+            write_archive(unwritten, blob := io.BytesIO())
+            with self._checkpoint.transaction() as database:
+                database.execute("INSERT INTO finished VALUES (?, ?)", (self._number, blob.getbuffer()))
+            self._written_at = time.monotonic()

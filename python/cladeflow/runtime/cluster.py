@@ -18,7 +18,7 @@ def connect(address: str) -> Iterator[Executor]:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"No Dask scheduler answers at {address} ({error}). Give the address that `dask scheduler` prints."
+            f"No Dask scheduler answers at {address} ({error}). Give the one that `dask scheduler` prints."
         ) from None
     with client:
         yield client.get_executor()

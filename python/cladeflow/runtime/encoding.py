@@ -50,7 +50,7 @@ def state_of(value: Any) -> dict[str, Any]:
         return dict(value._to_state())
     if isinstance(value, Enum):
         return {"name": value.name}
-    names = value._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
+    names = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
     return {name: getattr(value, name) for name in names}
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:t|e|y|ch|il|ust|r?uary|t?ember|o?ber)?"
 _ALTERED_BY_A_SPREADSHEET = re.compile(
-    rf"""(?!(?:0|-?[1-9]\d{{0,10}})$)                 # A short whole number shows as it was written.
+    rf"""(?!(?:0|-?[1-9]\d{{0,10}})\Z)                # A short whole number shows as it was written.
     (?: \s*[=+\-@] | [\t\r]                           # a formula
       | [\s$(.]*\d[\d\s.,:/%)-]*(?:e[+-]?\d+|[ap]m)?$ # 007, 1e5, 1-2, 12:30
       | {_MONTH}[\s/-]?\d+$ | \d+[\s/-]?{_MONTH}(?:[\s/-]?\d+)?$

@@ -23,7 +23,7 @@ def take_apart(value: Any) -> tuple[str, list[Any]]:
         case pd.RangeIndex():
             return "range", [value.start, value.stop, value.step, value.name]
         case pd.MultiIndex():
-            return "levels", [[value.get_level_values(level) for level in range(value.nlevels)]]
+            return "levels", [list(value.levels), list(value.codes), list(value.names)]
         case pd.Index():
             return "index", [_values(value), value.name]
         case pd.Categorical():
@@ -41,8 +41,8 @@ def put_together(kind: str, parts: list[Any]) -> Any:
             return pd.Series(values, index=index, name=name, dtype=values.dtype)
         case "range", [start, stop, step, name]:
             return pd.RangeIndex(start, stop, step, name=name)
-        case "levels", [levels]:
-            return pd.MultiIndex.from_arrays(levels)
+        case "levels", [levels, codes, names]:
+            return pd.MultiIndex(levels, codes, names=names)
         case "index", [values, name]:
             return pd.Index(values, name=name, dtype=values.dtype, tupleize_cols=False)
         case "categories", [codes, categories, ordered]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 from collections.abc import Callable
 from concurrent.futures import CancelledError
@@ -51,7 +52,8 @@ class Job:
     def packed(self) -> bytes:
         import cloudpickle
 
-        return bytes(cloudpickle.dumps((self.function, self.shared, self.threads)))
+        # The random prefix keeps a worker from taking an equal job of an earlier run for this one.
+        return bytes(cloudpickle.dumps((os.urandom(8), self.function, self.shared, self.threads)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpack, (self.packed,)
@@ -60,5 +62,5 @@ class Job:
 @lru_cache(maxsize=1)
 def unpack(packed: bytes) -> Job:
     """A worker rebuilds the job once, and keeps what its tasks have prepared."""
-    function, shared, threads = pickle.loads(packed)
+    _, function, shared, threads = pickle.loads(packed)
     return Job(function, shared, threads)

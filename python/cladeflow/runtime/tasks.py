@@ -13,7 +13,7 @@ from threading import Thread
 from typing import Any, TypeVar
 
 from .._cancel import cancellation, raise_if_cancelled
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, Stage
 from .executors import drain, on_executor
 from .failure import Failure
 from .files import PathLike
@@ -56,14 +56,14 @@ def run_tasks(
     items = list(items)
     if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
         checkpoint = Checkpoint(checkpoint, about={"task": function, "data": shared, "items": items})
-    stage, outcomes = checkpoint.next_stage() if checkpoint else (0, {})
+    stage = Stage(checkpoint)
+    outcomes = stage.results()
     tasks = [task for task in enumerate(items) if task[0] not in outcomes]
     running = _start(function, shared, tasks, threads, executor)
-    with closing(running), Progress(label, len(items), len(items) - len(tasks)) as progress:
+    with closing(stage), closing(running), Progress(label, len(items), len(items) - len(tasks)) as progress:
         for finished in running:
             outcomes.update(finished)
-            if checkpoint:
-                checkpoint.record(stage, [task for task in finished if not isinstance(task[1], Failure)])
+            stage.record(finished)
             progress.advance(len(finished))
             raise_if_cancelled()
     return [outcomes[number] for number in range(len(items))]
