@@ -1,4 +1,9 @@
 from ._core import __version__ as __version__
 from .errors import InputError as InputError
+from .models.clades import Clade as Clade
+from .models.process import Process as Process
+from .models.process import Pulse as Pulse
+from .models.rates import Linear as Linear
+from .models.rates import Steps as Steps
 from .runtime import load as load
 from .runtime import write_csv as write_csv

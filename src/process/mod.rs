@@ -4,7 +4,14 @@
 //! to the numbers, which a [`Process`] holds. A gradient has the same shape as the numbers, so it is a
 //! `Process` too. Age runs from the present, 0, into the past.
 
+mod chebyshev;
+mod formula;
+pub mod table;
+mod timeline;
+
 use std::sync::Arc;
+
+pub use formula::{Formula, Output, Template};
 
 /// An index into the rates of an [`Epoch`]. Events may share one.
 pub type RateId = usize;

@@ -1,5 +1,6 @@
 //! The private extension module: conversions and errors, nothing else.
 
+pub mod formula;
 mod runtime;
 
 use pyo3::prelude::*;
@@ -9,6 +10,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("optimised", !cfg!(debug_assertions))?;
 
+    formula::register(module)?;
     runtime::register(module)?;
 
     Ok(())

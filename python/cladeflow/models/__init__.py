@@ -1,0 +1,1 @@
+"""Processes, which hold numbers, and models, which map named parameters onto a process."""
