@@ -33,16 +33,9 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 def _connect(context: click.Context, _: click.Parameter, address: str | None) -> "Executor | None":
     if address is None:
         return None
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'cladeflow[dask]'.") from None
-    try:
-        client = context.with_resource(Client(address, timeout=10, set_as_default=False))
-    except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
-    executor: Executor = client.get_executor()
-    return executor
+    from ..runtime.cluster import connect
+
+    return context.with_resource(connect(address))
 
 
 traits = together(
