@@ -2,6 +2,8 @@
 
 pub mod formula;
 mod runtime;
+mod texts;
+mod tree;
 
 use pyo3::prelude::*;
 
@@ -12,6 +14,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
     formula::register(module)?;
     runtime::register(module)?;
+    texts::register(module)?;
+    tree::register(module)?;
 
     Ok(())
 }

@@ -1,0 +1,32 @@
+"""Python values as the text of a table's cells."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+
+
+def cell_text(value: object) -> str:
+    """Missing values are empty, and a set is any one of its members."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or type(value).__name__ in {"NAType", "NaTType"}:
+        return ""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else repr(float(value)).removesuffix(".0")
+    if isinstance(value, Set):
+        return "|".join(sorted(map(cell_text, value)))
+    return str(value)
+
+
+def cell_texts(values: Any) -> _core.Texts:
+    """The cells of a list, an array, or a column of pandas or Polars."""
+    values = values.tolist() if hasattr(values, "tolist") else list(values)
+    types = set(map(type, values))
+    if types <= {int, bool}:
+        return _core.Texts(values)
+    return _core.Texts(map(str.strip if types == {str} else cell_text, values))

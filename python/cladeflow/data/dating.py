@@ -1,0 +1,170 @@
+"""Telling rounding from real gaps, and living tips from fossils."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .wording import counted, listed
+
+if TYPE_CHECKING:
+    from .tree import Tree
+
+# All are shares of the root age.
+ROUNDING = 2e-5  # Six significant digits leave up to 1e-5.
+CLEAR_GAP = 1e-3  # Rounding is never blamed for more.
+MAX_DECLARED_GAP = 0.02  # Even the user's word moves a tip no further.
+_ARITHMETIC = 1e-12
+_LONE_OUTGROUP = 0.25
+
+
+def with_all_living(tree: Tree) -> Tree:
+    """The tree with every tip at age 0, if rounding explains the gaps."""
+    gaps = tree.tip_ages
+    widest = gaps.max()
+    if widest == 0:
+        return tree
+    if widest > ROUNDING * tree.root_age and (real := np.flatnonzero(gaps > _rounding_bounds(tree))).size:
+        raise InputError(
+            f"The tree is not dated to the present (ultrametric): {counted(real.size, 'tip')} of "
+            f"{tree.n_tips:,} fall short by more than rounding, with a root age of {tree.root_age:.6g}. "
+            f"The worst: {_with_gaps(tree, real[np.argsort(-gaps[real], kind='stable')])}. {_likely_cause(tree)}"
+        )
+    return tree._with_tip_ages(np.zeros(tree.n_tips))
+
+
+def repaired_if_possible(tree: Tree) -> Tree:
+    """For summaries that suit any tree: plain rounding is repaired, and every other gap stays."""
+    try:
+        return with_all_living(tree)
+    except InputError:
+        gaps = tree.tip_ages
+        return tree._with_tip_ages(np.where(gaps <= ROUNDING * tree.root_age, 0.0, gaps))
+
+
+def with_fossils(tree: Tree) -> Tree:
+    """The tree with living tips at age 0 and fossils above it, if there is no doubt which is which."""
+    gaps = tree.tip_ages
+    if tree.core.has_given_ages:
+        living = gaps <= _ARITHMETIC * tree.root_age
+    else:
+        living = _clearly_living(tree)
+        if living.sum() == 1 < tree.n_tips:
+            raise InputError(
+                f"Only {tree.tip_name(int(gaps.argmin()))!r} reaches the youngest age in the tree, so it may be "
+                "a living species or just the last fossil. When reading the tree, name the living tips with "
+                "living=[...], or give the age of the youngest tip with youngest_age=."
+            )
+    return tree._with_tip_ages(np.where(living, 0.0, gaps)) if gaps[living].any() else tree
+
+
+def anchor(tree: Tree, living: Iterable[str] | None, youngest_age: float | None) -> Tree:
+    """The tree with its ages fixed by the user's word on which tips are alive, or how old the youngest is."""
+    if youngest_age is not None and not 0 <= youngest_age < np.inf:
+        raise InputError(f"youngest_age is {youngest_age}. Give a time before the present, 0 or more.")
+    if living is not None:
+        everyone = isinstance(living, str) and living == "all"
+        tips = np.arange(tree.n_tips) if everyone else tree.tips(living)
+        if tips.size and youngest_age:
+            raise InputError(
+                "With living tips, the youngest age is 0. Give living= or youngest_age=, not both."
+            )
+        if tips.size:
+            return _with_living(tree, tips)
+        if not youngest_age:
+            raise InputError("No tip is living, so give the age of the youngest with youngest_age=.")
+    if youngest_age is None:
+        return tree
+    shift = youngest_age - tree.tip_ages.min()
+    ages = tree.tip_ages + shift
+    return tree._with_tip_ages(ages if youngest_age else np.where(_clearly_living(tree), 0.0, ages), shift)
+
+
+def _with_living(tree: Tree, tips: NDArray[np.int64]) -> Tree:
+    gaps = tree.tip_ages
+    if (far := tips[gaps[tips] - gaps.min() > MAX_DECLARED_GAP * tree.root_age]).size:
+        raise InputError(
+            f"{counted(far.size, 'tip')} named as living fall short of the youngest tip by over "
+            f"{MAX_DECLARED_GAP:.0%} of the root age: {_with_gaps(tree, far)}. Check the names and the dating."
+        )
+    present = gaps[tips].min()
+    ages = gaps - present
+    ages[tips] = np.inf
+    if (young := np.flatnonzero(ages <= _ARITHMETIC * tree.root_age)).size:
+        raise InputError(
+            f"{counted(young.size, 'tip')} not named as living reach the present, so cannot be fossils: "
+            f"{listed(map(tree.tip_name, young))}. Add them to living=, or drop them."
+        )
+    ages[tips] = 0.0
+    return tree._with_tip_ages(ages, -present)
+
+
+def _clearly_living(tree: Tree) -> NDArray[np.bool_]:
+    gaps = tree.tip_ages - tree.tip_ages.min()
+    living = gaps <= ROUNDING * tree.root_age
+    if (doubtful := np.flatnonzero(~living & (gaps <= CLEAR_GAP * tree.root_age))).size:
+        raise InputError(
+            f"{counted(doubtful.size, 'tip')} may be living or fossil, falling just short of the present: "
+            f"{_with_gaps(tree, doubtful[np.argsort(gaps[doubtful], kind='stable')])}. "
+            f"At the present: {listed(map(tree.tip_name, np.flatnonzero(living)))}. "
+            "When reading the tree, name the living tips with living=[...]."
+        )
+    return living
+
+
+def _rounding_bounds(tree: Tree) -> NDArray[np.float64]:
+    """How far each tip may fall short, given the decimals of the lengths and the edges that add up."""
+    lengths = tree.lengths[:-1]
+    unit = 0.0
+    for decimals in range(13):
+        scaled = lengths * 10.0**decimals
+        if np.allclose(scaled, scaled.round(), rtol=1e-13, atol=1e-6):
+            unit = 10.0**-decimals
+            break
+    levels = tree.core.levels()[: tree.n_tips]
+    edges = levels + levels[tree.tip_ages.argmin()]
+    # Each edge errs evenly within half a unit. Allow five standard deviations of the sum, or its extreme.
+    bounds = unit * np.minimum(5 * np.sqrt(edges / 12), edges / 2)
+    return np.clip(bounds, ROUNDING * tree.root_age, CLEAR_GAP * tree.root_age)
+
+
+def _with_gaps(tree: Tree, tips: Iterable[int]) -> str:
+    return listed(f"{tree.tip_name(tip)} ({tree.ages[tip]:.4g})" for tip in tips)
+
+
+def _likely_cause(tree: Tree) -> str:
+    gaps = tree.tip_ages / tree.root_age
+    middle = np.median(gaps)
+    at_middle = np.abs(gaps - middle) <= ROUNDING
+    if middle > ROUNDING and at_middle.mean() > 0.5:
+        overshoot = listed(map(tree.tip_name, np.flatnonzero(gaps < middle - ROUNDING)))
+        if overshoot:
+            return f"Most tips end together, and these run past them: {overshoot}. Mend or drop them."
+    fossils = "If they are fossils, use a model with .fossils(), or drop them."
+    if gaps.max() <= MAX_DECLARED_GAP:
+        return (
+            f'If lengths were coarsely rounded and all tips are alive, read it with living="all". {fossils}'
+        )
+    if (gaps <= CLEAR_GAP).sum() < min(3, tree.n_tips / 2):
+        return f"It looks undated, with lengths in substitutions: date it first. {fossils}"
+    return f"{fossils} Otherwise the tree is undated, or its lengths were edited: date it again."
+
+
+def outgroup_note(tree: Tree) -> str | None:
+    """Points out a single tip at the root whose removal would make the tree much younger."""
+    root = tree.n_nodes - 1
+    children = np.flatnonzero(tree.parents == root)
+    if tree.n_tips < 10 or children.size != 2 or not children[0] < tree.n_tips <= children[1]:
+        return None
+    ingroup_age = tree.ages[children[1]]
+    if not ingroup_age < (1 - _LONE_OUTGROUP) * tree.root_age:
+        return None
+    return (
+        f"{tree.tip_name(children[0])} is a lone outgroup: without it the root age is {ingroup_age:.5g}, not "
+        f"{tree.root_age:.5g}. It rescales every prior and default that follows the root age. Drop it, "
+        "unless it belongs to the group under study."
+    )

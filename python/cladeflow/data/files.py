@@ -1,0 +1,105 @@
+"""Reading a file, plain or compressed, within a limit on its size."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from ..errors import InputError
+from ..runtime import PathLike
+
+MAX_FILE_BYTES = 2 << 30
+_CHUNK = 4 << 20
+_KEPT_BEFORE_MEASURING = 128 << 20
+_DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """The content of a file, decompressed if it is gzip, bzip2, xz, or a zip of one file."""
+    with naming(path):
+        try:
+            with Path(path).expanduser().open("rb") as file:
+                source = file if file.seekable() else io.BytesIO(_read_pipe(file))
+                with _unpacked(source) as stream:
+                    if stream is not source:
+                        return _inflate(stream)
+                    check_size(stream.seek(0, io.SEEK_END))
+                    stream.seek(0)
+                    return stream.read()
+        except _DAMAGE as error:
+            reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+            raise InputError(f"Cannot read the file: {reason}.") from None
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"The content is larger than the limit of {MAX_FILE_BYTES / 2**30:g} GiB. Split or thin the file."
+        )
+
+
+def is_workbook(content: bytes) -> bool:
+    return content.startswith(b"PK\x03\x04")
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Puts the name of the file before any complaint about it."""
+    try:
+        yield
+    except InputError as error:
+        if not source:
+            raise
+        name = str(source)
+        raise InputError(f"{name if len(name) < 300 else name[:60] + '...'}: {error}") from None
+
+
+def _read_pipe(file: IO[bytes]) -> bytes:
+    content = io.BytesIO()
+    while chunk := file.read(_CHUNK):
+        content.write(chunk)
+        check_size(content.tell())
+    return content.getvalue()
+
+
+def _unpacked(file: IO[bytes]) -> IO[bytes] | gzip.GzipFile:
+    start = file.read(10)
+    file.seek(0)
+    if start.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=file)
+    if start.startswith(b"\xfd7zXZ"):
+        return lzma.LZMAFile(file)
+    if start.startswith(b"BZh") and start.endswith(b"1AY&SY"):
+        return bz2.BZ2File(file)
+    if start.startswith(b"PK\x03\x04"):
+        archive = zipfile.ZipFile(file)
+        check_size(sum(member.file_size for member in archive.infolist()))
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX/" not in name]
+        if "[Content_Types].xml" in names:  # A workbook is read as it is.
+            return file
+        if len(names) != 1:
+            raise InputError(f"This archive holds {len(names)} files. Unpack it, and name one of them.")
+        return archive.open(names[0])
+    return file
+
+
+def _inflate(stream: IO[bytes] | gzip.GzipFile) -> bytes:
+    """Large content is measured before it is kept, so refusing it takes little memory."""
+    content = stream.read(_KEPT_BEFORE_MEASURING)
+    size = len(content)
+    if size < _KEPT_BEFORE_MEASURING:
+        return content
+    del content
+    while chunk := stream.read(_CHUNK):
+        size += len(chunk)
+        check_size(size)
+    stream.seek(0)
+    return stream.read(size)

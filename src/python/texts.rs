@@ -1,0 +1,139 @@
+//! Many short texts held in the core, so that millions of names cost no Python objects.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use numpy::{IntoPyArray, PyReadonlyArray1};
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use pyo3::types::{PyIterator, PyList, PyString};
+
+use super::tree::{Vector, positions};
+use crate::error::Error;
+use crate::tree::{self, NameIndex, Names, PackedNames};
+
+#[pyclass(frozen, sequence, name = "Texts", module = "cladeflow._core")]
+pub struct PyTexts(NameIndex);
+
+impl PyTexts {
+    pub fn texts(&self) -> &Arc<Names> {
+        &self.0.names
+    }
+}
+
+impl From<Arc<Names>> for PyTexts {
+    fn from(texts: Arc<Names>) -> Self {
+        Self(NameIndex::new(texts))
+    }
+}
+
+impl From<PackedNames> for PyTexts {
+    fn from(texts: PackedNames) -> Self {
+        Arc::new(Names::Given(texts)).into()
+    }
+}
+
+/// The count of numbered names, or the texts with a NUL after each.
+#[derive(FromPyObject, IntoPyObject)]
+enum State {
+    Numbered(usize),
+    Joined(String),
+}
+
+#[pymethods]
+impl PyTexts {
+    #[new]
+    fn new(items: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut texts = PackedNames::default();
+        for item in items.try_iter()? {
+            let item = item?.cast_into::<PyString>().or_else(|other| other.into_inner().str())?;
+            match item.to_str() {
+                Ok(text) if !text.contains('\0') => texts.push(text),
+                _ => return Err(Error::Input(format!("{item:?} is not valid text. Rename it.")).into()),
+            }
+        }
+        Ok(texts.into())
+    }
+
+    fn to_state(&self) -> State {
+        match self.texts().as_ref() {
+            Names::Numbered(count) => State::Numbered(*count),
+            Names::Given(texts) => State::Joined(texts.iter().flat_map(|text| [text, "\0"]).collect()),
+        }
+    }
+
+    #[staticmethod]
+    fn from_state(state: State) -> Self {
+        match state {
+            State::Numbered(count) => Arc::new(Names::Numbered(count.min(tree::MAX_TIPS))).into(),
+            State::Joined(texts) => texts.split_terminator('\0').collect::<PackedNames>().into(),
+        }
+    }
+
+    fn __len__(&self) -> usize {
+        self.texts().len()
+    }
+
+    fn __getitem__(&self, index: usize) -> PyResult<Cow<'_, str>> {
+        (index < self.__len__())
+            .then(|| self.texts().get(index))
+            .ok_or_else(|| PyIndexError::new_err("out of range"))
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
+        PyList::new(py, self.texts().iter())?.try_iter()
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        self.texts() == other.texts()
+    }
+
+    fn take(&self, indices: PyReadonlyArray1<i64>) -> PyResult<Self> {
+        let indices = positions(indices, self.__len__())?;
+        Ok(indices.into_iter().map(|index| self.texts().get(index)).collect::<PackedNames>().into())
+    }
+
+    fn factorize<'py>(&self, py: Python<'py>) -> (Self, Vector<'py, u32>) {
+        let (distinct, codes) = py.detach(|| self.texts().factorize());
+        (distinct.into(), codes.into_pyarray(py))
+    }
+
+    /// Each text as a number, or NaN.
+    fn numbers<'py>(&self, py: Python<'py>) -> Vector<'py, f64> {
+        Vec::from_iter(self.texts().iter().map(|text| text.parse().unwrap_or(f64::NAN))).into_pyarray(py)
+    }
+
+    fn find<'py>(&self, py: Python<'py>, queries: &Self) -> Vector<'py, i32> {
+        py.detach(|| self.0.find(queries.texts())).into_pyarray(py)
+    }
+
+    fn near_matches(&self, py: Python<'_>, names: &Self) -> Vec<(Cow<'_, str>, String)> {
+        let pairs = py.detach(|| tree::near_matches(self.texts(), names.texts()));
+        pairs
+            .into_iter()
+            .map(|(own, other)| (self.texts().get(own), names.texts().get(other).into()))
+            .collect()
+    }
+}
+
+#[pyfunction]
+fn decode(bytes: &[u8]) -> PyResult<Cow<'_, str>> {
+    Ok(tree::decode(bytes)?)
+}
+
+/// The columns of a delimited text, and the line of each row.
+#[pyfunction]
+fn split_table<'py>(
+    py: Python<'py>,
+    text: &str,
+    delimiter: u8,
+) -> PyResult<(Vec<PyTexts>, Vector<'py, u32>)> {
+    let table = py.detach(|| tree::split_table(text, delimiter))?;
+    Ok((table.columns.into_iter().map(PyTexts::from).collect(), table.lines.into_pyarray(py)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyTexts>()?;
+    module.add_function(wrap_pyfunction!(decode, module)?)?;
+    module.add_function(wrap_pyfunction!(split_table, module)?)
+}

@@ -1,0 +1,154 @@
+//! Tip names, node labels and the cells of tables, packed into one string.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+
+use hashbrown::DefaultHashBuilder;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PackedNames {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl PackedNames {
+    #[inline]
+    pub fn push(&mut self, name: &str) {
+        self.text.push_str(name);
+        self.ends.push(self.text.len());
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &str {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.text[start..self.ends[index]]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// The positions of the names that repeat an earlier one.
+    pub fn repeats(&self) -> Vec<usize> {
+        // One bit per hash fits in the cache, and clears all but a few names. Only those enter a real set.
+        let hasher = DefaultHashBuilder::default();
+        let bits = (self.len() * 16).next_power_of_two().max(64);
+        let slots: Vec<u32> =
+            self.iter().map(|name| (hasher.hash_one(name) as usize & (bits - 1)) as u32).collect();
+        let mut seen = vec![[0_u64; 2]; bits / 64];
+        for &slot in &slots {
+            let ([once, twice], bit) = (&mut seen[slot as usize / 64], 1 << (slot % 64));
+            *twice |= *once & bit;
+            *once |= bit;
+        }
+        let mut suspects = hashbrown::HashSet::new();
+        (0..self.len())
+            .filter(|&index| seen[slots[index] as usize / 64][1] >> (slots[index] % 64) & 1 == 1)
+            .filter(|&index| !suspects.insert(self.get(index)))
+            .collect()
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<S> for PackedNames {
+    fn from_iter<I: IntoIterator<Item = S>>(names: I) -> Self {
+        let mut packed = Self::default();
+        names.into_iter().for_each(|name| packed.push(name.as_ref()));
+        packed
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Names {
+    /// `t1` to `tn`, which take no memory.
+    Numbered(usize),
+    Given(PackedNames),
+}
+
+impl Names {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Numbered(count) => *count,
+            Self::Given(names) => names.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn get(&self, tip: usize) -> Cow<'_, str> {
+        match self {
+            Self::Numbered(_) => ["t", itoa::Buffer::new().format(tip + 1)].concat().into(),
+            Self::Given(names) => names.get(tip).into(),
+        }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Cow<'_, str>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// The distinct texts, as they first appear, and the position of each text among those.
+    pub fn factorize(&self) -> (PackedNames, Vec<u32>) {
+        let mut distinct = PackedNames::default();
+        let mut known = hashbrown::HashMap::new();
+        let codes = self.iter().map(|text| {
+            *known.entry(text).or_insert_with_key(|text| {
+                distinct.push(text);
+                distinct.len() as u32 - 1
+            })
+        });
+        let codes = codes.collect();
+        (distinct, codes)
+    }
+}
+
+impl PartialEq for Names {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Numbered(one), Self::Numbered(other)) => one == other,
+            (Self::Given(one), Self::Given(other)) => one == other,
+            _ => self.len() == other.len() && self.iter().eq(other.iter()),
+        }
+    }
+}
+
+/// Labels of internal nodes, in the order of the nodes. Most nodes have none.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Labels {
+    pub(super) nodes: Vec<u32>,
+    texts: PackedNames,
+}
+
+impl Labels {
+    pub fn get(&self, node: usize) -> Option<&str> {
+        self.nodes.binary_search(&(node as u32)).ok().map(|index| self.texts.get(index))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.nodes.iter().map(|&node| node as usize).zip(self.texts.iter())
+    }
+
+    pub(super) fn push(&mut self, node: usize, label: &str) {
+        self.nodes.push(node as u32);
+        self.texts.push(label);
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<(usize, S)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (usize, S)>>(pairs: I) -> Self {
+        let mut pairs: Vec<_> = pairs.into_iter().collect();
+        pairs.sort_by_key(|pair| pair.0);
+        let mut labels = Self::default();
+        pairs.iter().for_each(|(node, label)| labels.push(*node, label.as_ref()));
+        labels
+    }
+}
