@@ -1,4 +1,7 @@
 from ._core import __version__ as __version__
+from .data import Tree as Tree
+from .data import read_tree as read_tree
+from .data import read_trees as read_trees
 from .errors import InputError as InputError
 from .models.clades import Clade as Clade
 from .models.process import Process as Process

@@ -121,10 +121,10 @@ impl PyTree {
     fn distances<'py>(
         &self,
         py: Python<'py>,
-        from: PyReadonlyArray1<i64>,
-        to: PyReadonlyArray1<i64>,
+        starts: PyReadonlyArray1<i64>,
+        ends: PyReadonlyArray1<i64>,
     ) -> PyResult<Vector<'py, f64>> {
-        let (from, to) = (positions(from, self.0.n_nodes())?, positions(to, self.0.n_nodes())?);
+        let (from, to) = (positions(starts, self.0.n_nodes())?, positions(ends, self.0.n_nodes())?);
         Ok(py.detach(|| self.0.distances(from.into_iter().zip(to))).into_pyarray(py))
     }
 
