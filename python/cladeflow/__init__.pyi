@@ -1,5 +1,10 @@
 from ._core import __version__ as __version__
+from .data import Curve as Curve
+from .data import Traits as Traits
 from .data import Tree as Tree
+from .data import match_traits as match_traits
+from .data import read_curve as read_curve
+from .data import read_traits as read_traits
 from .data import read_tree as read_tree
 from .data import read_trees as read_trees
 from .errors import InputError as InputError

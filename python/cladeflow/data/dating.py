@@ -21,6 +21,9 @@ MAX_DECLARED_GAP = 0.02  # Even the user's word moves a tip no further.
 _ARITHMETIC = 1e-12
 _LONE_OUTGROUP = 0.25
 
+_WITNESSES = 4
+_STANDS_OUT = 1000
+
 
 def with_all_living(tree: Tree) -> Tree:
     """The tree with every tip at age 0, if rounding explains the gaps."""
@@ -106,7 +109,14 @@ def _with_living(tree: Tree, tips: NDArray[np.int64]) -> Tree:
 def _clearly_living(tree: Tree) -> NDArray[np.bool_]:
     gaps = tree.tip_ages - tree.tip_ages.min()
     living = gaps <= ROUNDING * tree.root_age
-    if (doubtful := np.flatnonzero(~living & (gaps <= CLEAR_GAP * tree.root_age))).size:
+    fossil = gaps > CLEAR_GAP * tree.root_age
+    if living.sum() >= _WITNESSES:
+        # Tips that agree closely show how exact the tree is, and so narrow the doubt from both sides.
+        far_beyond = gaps > _STANDS_OUT * np.quantile(gaps[living], 0.75)
+        far_beyond &= gaps > _rounding_bounds(tree, least=ROUNDING / 2)
+        fossil |= far_beyond & (gaps > 10 * ROUNDING * tree.root_age)
+        living &= ~far_beyond
+    if (doubtful := np.flatnonzero(~living & ~fossil)).size:
         raise InputError(
             f"{counted(doubtful.size, 'tip')} may be living or fossil, falling just short of the present: "
             f"{_with_gaps(tree, doubtful[np.argsort(gaps[doubtful], kind='stable')])}. "
@@ -116,7 +126,7 @@ def _clearly_living(tree: Tree) -> NDArray[np.bool_]:
     return living
 
 
-def _rounding_bounds(tree: Tree) -> NDArray[np.float64]:
+def _rounding_bounds(tree: Tree, least: float = ROUNDING) -> NDArray[np.float64]:
     """How far each tip may fall short, given the decimals of the lengths and the edges that add up."""
     lengths = tree.lengths[:-1]
     unit = 0.0
@@ -129,7 +139,7 @@ def _rounding_bounds(tree: Tree) -> NDArray[np.float64]:
     edges = levels + levels[tree.tip_ages.argmin()]
     # Each edge errs evenly within half a unit. Allow five standard deviations of the sum, or its extreme.
     bounds = unit * np.minimum(5 * np.sqrt(edges / 12), edges / 2)
-    return np.clip(bounds, ROUNDING * tree.root_age, CLEAR_GAP * tree.root_age)
+    return np.clip(bounds, least * tree.root_age, CLEAR_GAP * tree.root_age)
 
 
 def _with_gaps(tree: Tree, tips: Iterable[int]) -> str:

@@ -189,10 +189,14 @@ class Tree(Saveable):
         """The number of tips at or below each node."""
         return self.core.tip_counts()
 
+    def find(self, names: Iterable[str]) -> NDArray[np.int32]:
+        """As `tips`, but gives -1 for a name that matches no tip, and -2 for one that matches several."""
+        return self._names.find(as_texts(names))
+
     def tips(self, names: Iterable[str]) -> NDArray[np.int64]:
         """The numbers of the named tips. Case, spaces and underscores matter only where they tell tips apart."""
         queries = as_texts([names] if isinstance(names, str) else names)
-        found = self._names.find(queries)
+        found = self.find(queries)
         if (found == AMBIGUOUS).any():
             unclear = quoted(queries[row] for row in np.flatnonzero(found == AMBIGUOUS))
             raise InputError(f"Several tips match {unclear}. Spell each name exactly as the tree does.")
@@ -214,7 +218,7 @@ class Tree(Saveable):
         if nodes is None:
             known = list(self._nodes_by_label)
             found = _core.Texts(known).find(_core.Texts([label]))[0]
-            if found < 0 or self._names.find(_core.Texts([label]))[0] >= 0:
+            if found < 0 or self.find([label])[0] >= 0:
                 return int(self.tips(label)[0])
             nodes = self._nodes_by_label[known[found]]
         if len(nodes) > 1:
@@ -226,7 +230,7 @@ class Tree(Saveable):
         nodes: dict[str, list[int]] = {}
         for node, label in self.core.labels():
             nodes.setdefault(label, []).append(node)
-        for label, tip in zip(nodes, self._names.find(_core.Texts(list(nodes))), strict=True):
+        for label, tip in zip(nodes, self.find(nodes), strict=True):
             if tip >= 0 and self.tip_name(tip) == label:
                 nodes[label].append(int(tip))
         return nodes

@@ -10,7 +10,7 @@ def counted(count: int, noun: str) -> str:
 
 def listed(items: Iterable[object], most: int = 5) -> str:
     shown = [str(item) for item in islice(items, most + 1)]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+    return ", ".join(shown[:most]) + (" and more" if len(shown) > most else "")
 
 
 def quoted(items: Iterable[str], most: int = 5) -> str:

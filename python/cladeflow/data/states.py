@@ -1,0 +1,144 @@
+"""When a cell names a state: as text, then as a range or regardless of case, then as a number."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+
+from ..errors import InputError
+from .numbers import as_number
+from .wording import quoted
+
+MAX_STATES = 4096
+# What R, Python, spreadsheets and people write for no value.
+_MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+_TRUTH = {"false": 0.0, "true": 1.0}
+_SEPARATORS = "_,:;.&-/ "
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def _loose(text: str) -> Hashable:
+    """`B+A` is `a + b`."""
+    folded = unicodedata.normalize("NFKC", text).casefold().replace("_", " ")
+    return tuple(sorted(" ".join(part.split()) for part in folded.split("+")))
+
+
+def _in_any_order(text: str) -> Hashable:
+    return tuple(sorted(part.strip() for part in text.split("+")))
+
+
+class Vocabulary:
+    """Looks cells up among some labels."""
+
+    def __init__(self, labels: Sequence[str], cells: Iterable[str] = ()) -> None:
+        # Beside 10, the 01 is a code for two traits and not the number 1.
+        self._has_codes = any(re.fullmatch(r"[1-9]\d+", text) for text in (*labels, *cells))
+        self._tiers: list[tuple[Callable[[str], Hashable], dict[Hashable, list[int]]]] = []
+        for key in (str, _in_any_order, _loose, self.number):
+            positions: dict[Hashable, list[int]] = {}
+            for position, label in enumerate(labels):
+                positions.setdefault(key(label), []).append(position)
+            positions.pop(None, None)
+            self._tiers.append((key, positions))
+
+    def number(self, text: str) -> float | None:
+        if self._has_codes and re.fullmatch(r"0\d+", text):
+            return None
+        return _TRUTH.get(text.casefold(), as_number(text))
+
+    def find(self, cell: str) -> int | None:
+        for key, positions in self._tiers:
+            if found := positions.get(key(cell)):
+                return found[0] if len(found) == 1 else None
+        return None
+
+
+def alternatives(cell: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in cell.split("|")) if "|" in cell else (cell,)
+
+
+def split_labels(labels: Sequence[str], n_traits: int) -> list[tuple[str, ...]] | None:
+    """Each label as one state per trait, as in `01` or `woody_tropical`, if they all divide so."""
+    for separator in _SEPARATORS:
+        parts = [tuple(label.split(separator)) for label in labels]
+        if all(len(label) == n_traits for label in parts):
+            return parts
+    return [tuple(label) for label in labels] if all(len(label) == n_traits for label in labels) else None
+
+
+def join_labels(parts: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """The reverse of `split_labels`."""
+    text = [part for label in parts for part in label]
+    unused = (mark for mark in _SEPARATORS if not any(mark in part for part in text))
+    separator = "" if all(len(part) == 1 for part in text) else next(unused, " ")
+    return tuple(separator.join(label) for label in parts)
+
+
+def distinct_states(counts: Mapping[str, int]) -> tuple[str, ...]:
+    """The states among these cells, in order, each in its commonest spelling. A likely misspelling is refused."""
+    if len(counts) > MAX_STATES:
+        raise InputError(too_many_states(len(counts)))
+    numbers = Vocabulary((), counts)
+    spellings: dict[Hashable, list[str]] = {}
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
+        number = numbers.number(cell)
+        spellings.setdefault(number if number is not None else _loose(cell), []).append(cell)
+    totals = {cells[0]: sum(counts[cell] for cell in cells) for cells in spellings.values()}
+    for cells in spellings.values():
+        # A letter in the other case may well be another state, as with alleles.
+        if len(cells) > 1 and numbers.number(cells[0]) is None and len(cells[0]) <= 2:
+            raise InputError(
+                f"{quoted(cells)} differ only in case. Spell them alike, or name the states if they do differ."
+            )
+    _refuse_slips(totals)
+    return tuple(sorted(totals, key=lambda state: (state.count("+"), _order(state))))
+
+
+def _order(state: str) -> tuple[bool, float, str]:
+    number = _TRUTH.get(state.casefold(), as_number(state))
+    return number is None, number or 0.0, state
+
+
+def _refuse_slips(totals: Mapping[str, int]) -> None:
+    """A state is suspect if it is spelt almost like a much commoner one, or stands all but alone among many tips."""
+    n_tips, commonest = sum(totals.values()), sorted(totals, key=lambda state: -totals[state])[:50]
+    for state, count in totals.items():
+        commoner = [other for other in commonest if totals[other] >= 3 * count]
+        is_word = as_number(state) is None and "+" not in state
+        alike = difflib.get_close_matches(state, commoner, 1, 0.75) if is_word else []
+        if alike and (re.findall(r"\d+", state) != re.findall(r"\d+", alike[0]) or _extends(state, alike[0])):
+            alike = []
+        lone = count <= 1 + n_tips // 2000 and n_tips >= 10 * len(totals) and "+" not in state
+        if alike or lone:
+            like = f", and looks like {alike[0]!r} ({totals[alike[0]]:,})" if alike else ""
+            raise InputError(
+                f"The state {state!r} is held by only {count:,} of {n_tips:,} tips{like}. If it is a slip, mend "
+                "it or mark it as unknown. If it is real, name all the model's states."
+            )
+
+
+def _extends(state: str, other: str) -> bool:
+    """Whether a prefix makes another word of it, as in asexual or nonsocial."""
+    short, long = sorted((state, other), key=len)
+    return long.endswith(short) and long.removesuffix(short).strip("-_ ") in {
+        "a",
+        "an",
+        "in",
+        "un",
+        "non",
+        "sub",
+        "semi",
+        "eu",
+    }
+
+
+def too_many_states(count: int) -> str:
+    return (
+        f"There are {count:,} different states, past the limit of {MAX_STATES:,}. Check the column; if the trait "
+        "is continuous, bin it with traits.cut(edges, labels) or use QuaSSE."
+    )

@@ -1,0 +1,146 @@
+"""Reading a table from delimited text, a workbook or a NEXUS matrix."""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from ..errors import InputError
+from ..runtime import PathLike
+from .cells import cell_texts
+from .files import is_workbook, naming, read_bytes
+from .table import Table
+from .wording import quoted
+
+MAX_WORKBOOK_CELLS = 5_000_000
+MAX_NEXUS_BYTES = 50 << 20
+_SAMPLE = 1 << 16
+_QUOTED = r'"[^"\n]*"'
+
+
+def read_table(path: PathLike, sheet: str | None = None) -> Table:
+    content = read_bytes(path)
+    with naming(path):
+        if is_workbook(content):
+            return _from_workbook(content, sheet)
+        if content.startswith(b"\xd0\xcf\x11\xe0"):
+            raise InputError("This is an old or encrypted Excel file. Save it as .xlsx or CSV.")
+        text = _core.decode(content).replace("\r\n", "\n").replace("\r", "\n")
+        if re.match(r"\s*#NEXUS", text, re.IGNORECASE):
+            return _from_nexus(text)
+        return _from_text(text)
+
+
+def _from_text(text: str) -> Table:
+    delimiter = _delimiter(text)
+    if delimiter == " ":
+        text = re.sub(rf"({_QUOTED})|[ \t]+", lambda match: match[1] or " ", text)
+        text = text.replace("\n ", "\n").removeprefix(" ")
+    elif ' "' in text:
+        text = re.sub(rf'(^|{delimiter}) +"', r'\1"', text, flags=re.MULTILINE)
+    if delimiter == "\t" and "\t\t" in text and _is_aligned_by_tabs(text):
+        text = re.sub("\t+", "\t", text)
+    columns, lines = _core.split_table(text, ord(delimiter))
+    return Table(tuple(columns), None, lines)
+
+
+def _sample(text: str) -> list[str]:
+    lines = re.sub(_QUOTED, "x", text[:_SAMPLE]).split("\n")
+    return [line.strip(" ") for line in lines if line.strip(" \t,;") and not line.startswith("#")]
+
+
+def _delimiter(text: str) -> str:
+    """The mark that splits the most lines. Names hold spaces and numbers commas, so those are the last choices."""
+    lines = _sample(text)
+    split = {mark: sum(mark in line for line in lines) for mark in "\t;,"}
+    spaced = sum(len(line.split()) > 1 for line in lines)
+    best = max(split, key=split.__getitem__)
+    only_in_numbers = best == "," and not any(re.search(r"(?<!\d),|,(?!\d)", line) for line in lines[1:])
+    if only_in_numbers and spaced > split[best]:
+        return " "
+    mixed = best == "\t" and any("\t" not in line and " " in line for line in lines[len(lines) // 2 :][:-3])
+    if spaced > split[best] and (2 * split[best] < len(lines) - 6 or not split[best] or mixed):
+        return " "
+    return best
+
+
+def _is_aligned_by_tabs(text: str) -> bool:
+    """Whether runs of tabs only line the columns up, as opposed to marking empty cells."""
+    lines = [line.rstrip("\t") for line in _sample(text) if "\t" in line.strip("\t")]
+    runs = {len(re.findall("\t+", line)) for line in lines}
+    return len(runs) == 1 and len({line.count("\t") for line in lines}) > 1 and lines[0][0] != "\t"
+
+
+def _from_workbook(content: bytes, sheet: str | None) -> Table:
+    from openpyxl import load_workbook
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # They concern styles and extensions, never values.
+            book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            wanted = [page for page in book.worksheets if sheet in {None, page.title}]
+            pages = {page.title: rows for page in wanted if (rows := _rows_of(page))}
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl has no error type of its own for a damaged file.
+        raise InputError(f"This workbook cannot be read ({error}). Save it again as .xlsx or CSV.") from None
+    if len(pages) != 1:
+        raise InputError(
+            f"Expected one sheet with cells, and found {len(pages)}. Choose with sheet= among "
+            f"{quoted(book.sheetnames, 20)}, or save the table by itself."
+        )
+    (rows,) = pages.values()
+    width = max(map(len, rows.values()))
+    columns = [
+        cell_texts([row[at] if at < len(row) else None for row in rows.values()]) for at in range(width)
+    ]
+    return Table(tuple(column for column in columns if any(column)), None, np.fromiter(rows, np.uint32))
+
+
+def _rows_of(page: Any) -> dict[int, tuple[Any, ...]]:
+    page.reset_dimensions()  # Programs often misstate them, which would cut the table short.
+    rows, width = {}, 1
+    for line, row in enumerate(page.iter_rows(values_only=True), start=1):
+        width = max(width, len(row))
+        if line > MAX_WORKBOOK_CELLS or width * len(rows) > MAX_WORKBOOK_CELLS:
+            raise InputError(f"The sheet is past the limit of {MAX_WORKBOOK_CELLS:,} cells. Save it as CSV.")
+        if any(cell is not None for cell in row):
+            rows[line] = row
+    return rows
+
+
+def _from_nexus(text: str) -> Table:
+    from commonnexus import Config, Nexus
+
+    if len(text) > MAX_NEXUS_BYTES:
+        raise InputError(
+            f"The limit for a NEXUS matrix is {MAX_NEXUS_BYTES >> 20} MiB. Save the trait as CSV."
+        )
+    try:
+        block = Nexus(text, config=Config(hyphenminus_is_text=True)).characters
+        matrix = block.get_matrix() if block else None
+    except Exception as error:  # commonnexus reports faults by assertions and several built-in errors.
+        raise InputError(
+            f"The NEXUS matrix cannot be read ({type(error).__name__}: {str(error)[:200]}). Check that NTAX, "
+            "NCHAR and SYMBOLS agree with the rows, or save the table as CSV."
+        ) from None
+    if not matrix:
+        raise InputError(
+            "This NEXUS file has no DATA or CHARACTERS block with a matrix. Give the file of traits."
+        )
+    characters = list(next(iter(matrix.values())))
+    columns = [cell_texts([_nexus_cell(row.get(name)) for row in matrix.values()]) for name in characters]
+    # The names come last, so that a character's number is its position.
+    return Table((*columns, cell_texts(matrix)), (*characters, "tip"))
+
+
+def _nexus_cell(value: Any) -> Any:
+    from commonnexus.blocks.characters import GAP
+
+    states = set(value) if isinstance(value, tuple | set) else {value}
+    return None if states & {None, GAP} else states

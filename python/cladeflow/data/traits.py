@@ -1,0 +1,264 @@
+"""Traits of tips, kept as the raw table until they meet a tree."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _core
+from ..errors import InputError
+from ..runtime import PathLike, Saveable, write_csv
+from .cells import cell_text
+from .files import naming
+from .numbers import read_numbers
+from .rows import Rows, settle
+from .states import Vocabulary, alternatives, is_missing
+from .table import Table, table_of
+from .table_files import read_table
+from .tree import Tree
+from .wording import counted, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Column = str | int
+
+
+@dataclass(frozen=True)
+class Recoding:
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+
+    def apply(self, cells: list[str], decimal: str | None) -> list[str]:
+        vocabulary = Vocabulary(self.old, cells)
+
+        def recoded(cell: str) -> str:
+            if (found := vocabulary.find(cell)) is not None:
+                return self.new[found]
+            return _either(map(recoded, alternatives(cell))) if "|" in cell else cell
+
+        return list(map(recoded, cells))
+
+
+@dataclass(frozen=True)
+class Binning:
+    edges: tuple[float, ...]
+    labels: tuple[str, ...]
+
+    def apply(self, cells: list[str], decimal: str | None) -> list[str]:
+        parts = [part for cell in cells for part in alternatives(cell) if not is_missing(part)]
+        values = numbers_of(_core.Texts(parts), decimal)
+        if (outside := np.flatnonzero((values < self.edges[0]) | (values > self.edges[-1]))).size:
+            raise InputError(
+                f"Some values lie outside the bins from {self.edges[0]:g} to {self.edges[-1]:g}: "
+                f"{quoted(parts[index] for index in outside)}. Widen the outer edges, or leave them out."
+            )
+        bins = np.searchsorted(self.edges[1:-1], values).tolist()
+        labels = {part: self.labels[index] for part, index in zip(parts, bins, strict=True)}
+        return [
+            labels.get(cell) or _either(labels.get(part, "") for part in alternatives(cell)) for cell in cells
+        ]
+
+
+def _either(states: Iterable[str]) -> str:
+    """One cell for these alternatives. If one is unknown, so is the whole."""
+    distinct = dict.fromkeys(states)
+    return "" if "" in distinct else "|".join(distinct)
+
+
+def numbers_of(cells: _core.Texts, decimal: str | None) -> NDArray[np.float64]:
+    """NaN where the value is missing. Any other text is refused."""
+    values = read_numbers(cells, decimal)
+    if bad := [cell for cell in cells.take(np.flatnonzero(~np.isfinite(values))) if not is_missing(cell)]:
+        raise InputError(
+            f"The trait must be a finite number, unlike {quoted(bad)}. Mend such values, or list them in unknown=."
+        )
+    return values
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Traits(Saveable):
+    """One or more traits by tip name. Make them with `read_traits`, or `Traits.from_object`."""
+
+    table: Table
+    columns: tuple[Column, ...] = ()
+    tip_column: Column | None = None
+    unknown: tuple[str, ...] = ()
+    decimal: str | None = None
+    steps: tuple[Recoding | Binning, ...] = ()
+    source: str = ""
+    """The file, for messages."""
+
+    @classmethod
+    def from_object(
+        cls,
+        source: Any,
+        column: Column | Sequence[Column] | None = None,
+        unknown: Iterable[object] = (),
+        *,
+        tip_column: Column | None = None,
+        decimal: str | None = None,
+    ) -> Traits:
+        """Traits from a dict, a Series, or a frame of pandas or Polars. The options are those of `read_traits`."""
+        if decimal not in {None, ".", ","}:
+            raise InputError(f'decimal is "." or ",", not {decimal!r}.')
+        table = source if isinstance(source, Table) else table_of(source)
+        marks = tuple(map(cell_text, _several(unknown)))
+        return cls(table, () if column is None else _several(column), tip_column, marks, decimal)
+
+    @classmethod
+    def from_codes(cls, tree: Tree, codes: ArrayLike, labels: Sequence[str]) -> Traits:
+        """The state `labels[code]` for each tip in order. A code outside the labels is unknown."""
+        numbers = np.asarray(codes).astype(np.int64)
+        numbers[(numbers < 0) | (numbers >= len(labels))] = len(labels)
+        return cls(Table((tree.core.names(), _core.Texts([*labels, ""]).take(numbers)), ("tip", "state")))
+
+    def select(self, column: Column | Sequence[Column]) -> Traits:
+        """Another column of the same table, or several."""
+        return replace(self, columns=_several(column))
+
+    def recode(self, groups: Mapping[Any, Any]) -> Traits:
+        """Renames or merges states, as in `{"woody": ["tree", "shrub"]}`. The new state `None` is unknown.
+
+        States that are not listed stay as they are, and so do unknown values. An ambiguous value is recoded
+        part by part.
+        """
+        pairs = {
+            (cell_text(old), cell_text(new)): None for new, olds in groups.items() for old in _several(olds)
+        }
+        old, new = (tuple(pair[side] for pair in pairs) for side in (0, 1))
+        if len(set(old)) < len(old):
+            twice = sorted({state for state in old if old.count(state) > 1})
+            raise InputError(f"{quoted(twice)} would get two new states. List each old state once.")
+        return replace(self, steps=(*self.steps, Recoding(old, new)))
+
+    def cut(self, edges: ArrayLike, labels: Sequence[object]) -> Traits:
+        """Bins a continuous trait. A value on an edge falls in the lower bin, as in pandas and R.
+
+        Args:
+            edges: The rising edges between the bins, one fewer than the labels; or with both outer edges too.
+        """
+        names = tuple(map(cell_text, labels))
+        bounds = tuple(np.atleast_1d(np.asarray(edges, dtype=float)).tolist())
+        if len(bounds) == len(names) - 1:
+            bounds = (-np.inf, *bounds, np.inf)
+        if (
+            not names
+            or len(bounds) != len(names) + 1
+            or not all(low < high for low, high in pairwise(bounds))
+        ):
+            raise InputError(
+                f"{counted(len(names), 'label')} need {len(names) - 1} rising edges between the bins, or "
+                f"{len(names) + 1} with the outer ones. Got {edges}."
+            )
+        return replace(self, steps=(*self.steps, Binning(bounds, names)))
+
+    def settle(self, tree: Tree) -> Rows:
+        return settle(tree, self.table, self.columns, self.tip_column)
+
+    def cells(
+        self, rows: Rows, column: int, which: NDArray[np.int64]
+    ) -> tuple[list[str], NDArray[np.uint32]]:
+        """The distinct cells of some rows after recoding, and the position of each row's cell among them."""
+        texts = rows.table.columns[column]
+        distinct, codes = (texts if len(which) == len(texts) else texts.take(which)).factorize()
+        cells = list(distinct)
+        if self.unknown:
+            cells = Recoding(self.unknown, ("",) * len(self.unknown)).apply(cells, self.decimal)
+        for step in self.steps:
+            cells = step.apply(cells, self.decimal)
+        return cells, codes
+
+    def to_frame(self, tree: Tree | None = None) -> pd.DataFrame:
+        """The traits as text, by tip name and in the tree's order. Only a file or a frame needs the `tree`."""
+        import pandas as pd
+
+        with naming(self.source):
+            rows = self.settle(tree or self._star())
+            which = np.flatnonzero(rows.tips >= 0)
+            columns = {}
+            for title, column in zip(rows.titles, rows.columns, strict=True):
+                cells, codes = self.cells(rows, column, which)
+                columns[title] = np.array([None if is_missing(cell) else cell for cell in cells], object)[
+                    codes
+                ]
+        names = np.array(tree.tip_names if tree else list(rows.names), dtype=object)
+        frame = pd.DataFrame(columns, index=pd.Index(names[rows.tips[which]], name="tip"))
+        if frame.index.has_duplicates:
+            frame = frame[~frame.reset_index().duplicated().to_numpy()]
+        return frame if frame.index.has_duplicates else frame.reindex(pd.Index(names, name="tip"))
+
+    def to_series(self, tree: Tree | None = None) -> pd.Series[str]:
+        """As `to_frame`, for one trait."""
+        frame = self.to_frame(tree)
+        if frame.shape[1] != 1:
+            raise InputError(
+                f"There are several traits: {quoted(frame.columns)}. Choose one with .select(column)."
+            )
+        return frame.iloc[:, 0]
+
+    def write(self, path: PathLike, tree: Tree | None = None) -> None:
+        """Writes `to_frame` as CSV."""
+        write_csv(self.to_frame(tree), path)
+
+    def _star(self) -> Tree:
+        """A stand-in for the tree, where the column of names is already known."""
+        if "tip" not in (self.table.header or ()):
+            raise InputError("The column of names is the one that matches the tree, so give the tree.")
+        names = self.table.columns[self.table.find_column("tip")]
+        parents = np.append(np.full(len(names), len(names)), -1)
+        return Tree.from_arrays(parents, lengths=np.zeros(len(parents)), names=names)
+
+    def __repr__(self) -> str:
+        chosen = f", column {quoted(map(str, self.columns))}" if self.columns else ""
+        origin = f" from {self.source}" if self.source else ""
+        first = self.table.header or self.table.row(0)
+        return f"<Traits{origin}: {counted(self.table.n_rows, 'row')} of {quoted(first, 8)}{chosen}>"
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def as_traits(source: Any) -> Traits:
+    """Whatever serves as traits."""
+    if isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"Expected traits, not the name of a file. Use cf.read_traits({str(source)[:200]!r})."
+        )
+    return source if isinstance(source, Traits) else Traits.from_object(source)
+
+
+def read_traits(
+    path: PathLike,
+    column: Column | Sequence[Column] | None = None,
+    unknown: Iterable[object] = (),
+    *,
+    tip_column: Column | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Traits:
+    """Traits from delimited text, an .xlsx workbook or a NEXUS matrix, plain or compressed.
+
+    Empty cells, `NA` and `?` are unknown, and `a|b` is either state.
+
+    Args:
+        column: The trait's column, by name or by position from 1. A list gives several traits.
+        unknown: Further values that mean unknown.
+        tip_column: The column of names. By default it is the one that matches the tree.
+        decimal: The decimal mark, "." or ",", where numbers such as 1,234 leave it open.
+        sheet: The sheet of a workbook that has several.
+    """
+    table = read_table(path, sheet)
+    traits = Traits.from_object(table, column, unknown, tip_column=tip_column, decimal=decimal)
+    with naming(path):
+        for name in traits.columns:
+            if table.header is not None or (table.row_naming([name]) is None and not str(name).isdecimal()):
+                table.find_column(name)
+    return replace(traits, source=str(path))
