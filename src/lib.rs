@@ -2,6 +2,7 @@
 
 pub mod error;
 pub mod process;
+pub mod regimes;
 #[cfg(feature = "python")]
 mod python;
 pub mod search;

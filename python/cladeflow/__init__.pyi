@@ -15,3 +15,8 @@ from .models.rates import Linear as Linear
 from .models.rates import Steps as Steps
 from .runtime import load as load
 from .runtime import write_csv as write_csv
+from .shifts.bamm_input import read_sampling as read_sampling
+from .shifts.regime_sample import RegimeSample as RegimeSample
+from .shifts.regime_simulation import simulate_regimes as simulate_regimes
+from .shifts.regimes import sample_regimes as sample_regimes
+from .shifts.sampling import CladeSampling as CladeSampling

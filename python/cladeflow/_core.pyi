@@ -84,3 +84,49 @@ class TreeFile:
     def __new__(cls, bytes: bytes) -> TreeFile: ...
     def __len__(self) -> int: ...
     def read(self, index: int) -> tuple[Tree, list[str]]: ...
+
+def preorder(parents: NDArray[np.int64]) -> list[NDArray[np.int64]]: ...
+
+@final
+class RegimeModel:
+    def __new__(
+        cls,
+        parents: NDArray[np.int64],
+        ages: NDArray[np.float64],
+        open: NDArray[np.bool_],
+        sampling: tuple[list[float], list[list[float]], NDArray[np.int64]],
+        log_sampled: float,
+        knots: list[float],
+        prior: tuple[float, float, float],
+        quadrature: NDArray[np.float64],
+        expected_shifts: float,
+        pooled: bool | None,
+    ) -> RegimeModel: ...
+    def loglik(self, events: NDArray[np.float64], shift_rate: float) -> float: ...
+    def survival(self, regime: tuple[float, float, float], shift_rate: float) -> tuple[float, float]: ...
+    def sample(
+        self, events: NDArray[np.float64], shift_rate: float, count: int, spacing: int, seed: int
+    ) -> tuple[dict[str, np.ndarray], NDArray[np.float64]]: ...
+
+@final
+class RegimeDraws:
+    def __new__(
+        cls, parents: NDArray[np.int64], ages: NDArray[np.float64], events: NDArray[np.float64]
+    ) -> RegimeDraws: ...
+    def enclosing(self) -> NDArray[np.int64]: ...
+    def rates(self, tips: bool, tail: float, threads: int) -> NDArray[np.float64]: ...
+
+@final
+class RegimeSimulator:
+    def __new__(
+        cls,
+        age: float,
+        root: tuple[float, float, float] | None,
+        prior: tuple[float, float, float],
+        shift_rate: float,
+        sampling: float,
+    ) -> RegimeSimulator: ...
+    def tree(
+        self, fewest: int, most: int, seed: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]: ...
+    def extinctions(self, lineages: int, seed: int) -> int: ...

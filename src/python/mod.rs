@@ -1,6 +1,7 @@
 //! The private extension module: conversions and errors, nothing else.
 
 pub mod formula;
+mod regimes;
 mod runtime;
 mod texts;
 mod tree;
@@ -13,6 +14,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("optimised", !cfg!(debug_assertions))?;
 
     formula::register(module)?;
+    regimes::register(module)?;
     runtime::register(module)?;
     texts::register(module)?;
     tree::register(module)?;

@@ -1,0 +1,1 @@
+"""Where on a tree the rates of speciation and extinction changed."""

@@ -1,0 +1,59 @@
+"""The number of shifts, always as its whole prior beside its whole posterior."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NEGLIGIBLE = 1e-9
+"""The table goes on until less than this is left of the prior."""
+
+
+def shift_counts(drawn: np.ndarray, expected_shifts: float) -> pd.DataFrame:
+    import pandas as pd
+
+    ratio = expected_shifts / (1 + expected_shifts)
+    rows = math.ceil(math.log(NEGLIGIBLE) / math.log(ratio)) if ratio else 1
+    posterior = np.bincount(drawn, minlength=rows) / len(drawn)
+    counts, least = np.arange(len(posterior)), drawn.min()
+    factors = np.full(len(counts), np.nan)
+    seen = posterior > 0
+    with np.errstate(over="ignore"):
+        factors[seen] = posterior[seen] / posterior[least] * ratio ** (least - counts[seen]).astype(float)
+    columns = {
+        "prior": ratio**counts / (1 + expected_shifts),
+        "posterior": posterior,
+        "bayes_factor": factors,
+    }
+    return pd.DataFrame(columns).rename_axis("shifts")
+
+
+def describe_counts(table: pd.DataFrame, most_rows: int = 12) -> str:
+    """The table in a few rows that leave nothing out: neighbouring counts are pooled where they must be."""
+    import pandas as pd
+
+    prior, posterior = table["prior"].to_numpy(), table["posterior"].to_numpy()
+    least = int(np.argmax(posterior > 0))
+    last = int(np.searchsorted(np.cumsum(posterior), 0.995)) + 1
+    width = math.ceil((last - least) / most_rows)
+    starts = sorted({0, least, *range(least + 1, last, width), last} - {len(table)})
+    names = [
+        f"{start}+" if end is None else f"{start}" if end == start + 1 else f"{start}-{end - 1}"
+        for start, end in zip(starts, [*starts[1:], None], strict=True)
+    ]
+    pooled = pd.DataFrame(
+        {"prior": np.add.reduceat(prior, starts), "posterior": np.add.reduceat(posterior, starts)},
+        index=pd.Index(names, name="shifts"),
+    )
+    support = (pooled["posterior"] / pooled["prior"]).where(pooled["posterior"] > 0)
+    pooled[f"Bayes factor against {least}"] = support / support.iloc[starts.index(least)]
+    means = [float(table.index @ column) for column in (prior, posterior)]
+    text = pooled.reset_index().to_string(index=False, float_format="{:.3g}".format, na_rep="not drawn")
+    return (
+        f"{text}\nMean number of shifts: {means[0]:.3g} under the prior, {means[1]:.3g} under the posterior."
+    )

@@ -1,0 +1,90 @@
+"""The fraction of species that were sampled, for the whole tree or clade by clade."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..data.files import naming
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from .preorder import Preorder
+
+
+def check_fraction(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise InputError(f"{name} must be a fraction above 0 and at most 1, not {value!r}.")
+    return float(value)
+
+
+@dataclass(frozen=True, init=False)
+class CladeSampling:
+    """A sampling fraction for each of several clades, which together hold every tip once.
+
+    A branch whose tips all lie in one clade has that clade's fraction. Any other has the backbone's.
+
+    Args:
+        clades: By the name of each clade, its tips and the fraction of its species that they are.
+        places: Where each tip was listed, for messages.
+    """
+
+    backbone: float
+    clades: dict[str, tuple[tuple[str, ...], float]]
+    places: dict[str, str]
+
+    def __init__(
+        self,
+        clades: Mapping[str, tuple[Iterable[str], float]],
+        *,
+        backbone: float,
+        places: Mapping[str, str] | None = None,
+    ) -> None:
+        checked = {
+            name: (tuple(tips), check_fraction(f"The sampling of clade {name}", fraction))
+            for name, (tips, fraction) in clades.items()
+        }
+        object.__setattr__(self, "clades", checked)
+        object.__setattr__(self, "places", dict(places or {}))
+        object.__setattr__(self, "backbone", check_fraction("The sampling of the backbone", backbone))
+
+    def __repr__(self) -> str:
+        return f"<CladeSampling: {len(self.clades)} clades, backbone {self.backbone:g}>"
+
+    def fractions(self, order: Preorder) -> np.ndarray:
+        tree = order.tree
+        clade_of = np.full(tree.n_tips, -1)
+        for clade, (name, (tips, _)) in enumerate(self.clades.items()):
+            for tip in tips:
+                with naming(self.places.get(tip, f"The sampled clade {name}")):
+                    (number,) = tree.tips(tip)
+                    if clade_of[number] not in (-1, clade):
+                        raise InputError(f"{tip!r} is in another clade as well.")
+                clade_of[number] = clade
+        if len(missing := np.flatnonzero(clade_of < 0)):
+            raise InputError(
+                f"{len(missing)} tips have no sampling fraction, such as {tree.tip_names[missing[0]]!r}. "
+                "List every tip of the tree."
+            )
+        in_order = clade_of[order.nodes[order.is_tip]]
+        changes = np.empty(tree.n_tips, int)
+        changes[order.nodes[order.is_tip]] = np.cumsum(np.diff(in_order, prepend=in_order[0]) != 0)
+        first, last = order.spanning_tips
+        by_clade = np.array([fraction for _, fraction in self.clades.values()])
+        return np.where(changes[first] == changes[last], by_clade[clade_of[first]], self.backbone)[
+            order.positions
+        ]
+
+
+Sampling = float | CladeSampling
+
+
+def branch_fractions(order: Preorder, sampling: Sampling) -> np.ndarray:
+    """The sampling fraction of each branch and of the root, by node number."""
+    if isinstance(sampling, CladeSampling):
+        return sampling.fractions(order)
+    return np.full(len(order.nodes), check_fraction("sampling", sampling))

@@ -1,0 +1,141 @@
+"""The tables that every analysis of rate shifts gives, whatever its model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..runtime import Saveable
+from .preorder import Preorder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..data import Tree
+
+RATES = ("birth", "death", "net")
+RATE_COLUMNS = [rate + bound for rate in RATES for bound in ("", "_lower", "_upper")]
+TAIL = 0.025
+"""Intervals leave this much of the posterior on each side."""
+STRONG = 10.0
+"""The Bayes factor above which a shift counts as supported."""
+LEAST_PROBABILITY = 0.05
+"""A very short branch can have a high Bayes factor and still almost surely no shift."""
+
+
+class RateTables(Saveable, ABC):
+    """The base of a result. A model supplies arrays, and this gives them their names and shape.
+
+    Arrays of rates have the axes (row, rate, statistic): the rates are `RATES`, and the statistics are the
+    posterior mean and the quantiles at `TAIL` and `1 - TAIL`. A branch has the number of the node below it.
+    """
+
+    tree: Tree
+    """Dated, with its rounding repaired."""
+
+    @abstractmethod
+    def _tip_rates(self) -> np.ndarray:
+        """Rates today, by tip number."""
+
+    @abstractmethod
+    def _branch_rates(self) -> np.ndarray:
+        """Rates averaged along each branch. The root has no row."""
+
+    @abstractmethod
+    def _branch_shifts(self) -> dict[str, np.ndarray]:
+        """By branch: `expected_shifts`, `probability`, `prior_probability`, `bayes_factor`, and any more."""
+
+    @abstractmethod
+    def _rates_at(self, ages: np.ndarray, node: int) -> np.ndarray:
+        """Rates averaged over the lineages that descend from `node` and are alive at each age."""
+
+    @cached_property
+    def _preorder(self) -> Preorder:
+        return Preorder(self.tree)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
+
+    @cached_property
+    def tip_rates(self) -> pd.DataFrame:
+        """By tip name: the posterior mean of `birth`, `death` and `net` today, each with a 95% interval."""
+        return _rate_table(self._tip_rates(), self.tree.tip_names, "tip")
+
+    @cached_property
+    def branch_rates(self) -> pd.DataFrame:
+        """By the node below each branch: the same rates, averaged along the branch."""
+        return _rate_table(self._branch_rates(), range(len(self.tree.parents) - 1), "node")
+
+    @cached_property
+    def branch_shifts(self) -> pd.DataFrame:
+        """By the node below each branch: its clade, and the evidence for a shift on it."""
+        clades = describe_clades(self._preorder, np.arange(len(self.tree.parents) - 1))
+        return clades.assign(**self._branch_shifts())
+
+    def supported_shifts(
+        self, bayes_factor: float = STRONG, probability: float = LEAST_PROBABILITY
+    ) -> pd.DataFrame:
+        """The rows of `branch_shifts` that pass both thresholds, the most probable first."""
+        table = self.branch_shifts
+        passed = table[(table["bayes_factor"] > bayes_factor) & (table["probability"] >= probability)]
+        return passed.sort_values("probability", ascending=False, kind="stable")
+
+    def rates_through_time(self, clade: int | Iterable[str] | None = None, points: int = 100) -> pd.DataFrame:
+        """By age: the mean rates of a clade's lineages, from the present back to its first split.
+
+        Args:
+            clade: A node number, or tip names whose common ancestor is meant. By default the whole tree.
+            points: The number of ages, which are evenly spaced.
+        """
+        node = self._clade_node(clade)
+        if not isinstance(points, Integral) or points < 2:
+            raise InputError(f"points must be a whole number of 2 or more, not {points!r}.")
+        ages = np.linspace(0, self.tree.ages[node], points)
+        return _rate_table(self._rates_at(ages, node), ages, "age")
+
+    def _clade_node(self, clade: int | Iterable[str] | None) -> int:
+        root = len(self.tree.parents) - 1
+        if clade is None:
+            return root
+        if isinstance(clade, str):
+            node = self.tree.node(clade)
+        else:
+            node = self.tree.mrca(list(clade)) if isinstance(clade, Iterable) else int(clade)
+        if not self.tree.n_tips <= node <= root or self.tree.ages[node] == 0:
+            raise InputError(
+                f"{clade!r} is not a clade that spans any time. Name two tips or more, "
+                f"or give a node number from {self.tree.n_tips} to {root}."
+            )
+        return node
+
+    def _describe_shifts(self, most: int = 10) -> str:
+        """The supported shifts, as a paragraph of a summary."""
+        shifts = self.supported_shifts()
+        rule = f"a Bayes factor above {STRONG:g} and a probability of at least {LEAST_PROBABILITY:g}"
+        if shifts.empty:
+            return f"No branch has a shift with {rule}."
+        shown = shifts.head(most)[["first_tip", "last_tip", "tips", "probability", "bayes_factor"]]
+        more = f"\n... and {len(shifts) - most} more in supported_shifts()" if len(shifts) > most else ""
+        return f"Shifts with {rule}:\n{shown.to_string(float_format='{:.3g}'.format)}{more}"
+
+
+def describe_clades(order: Preorder, nodes: np.ndarray) -> pd.DataFrame:
+    """By node: two tips whose common ancestor it is, its number of tips, and its age."""
+    import pandas as pd
+
+    positions, names = order.positions[nodes], pd.Index(order.tree.tip_names)
+    first, last = (names[tips[positions]] for tips in order.spanning_tips)
+    columns = {"first_tip": first, "last_tip": last, "tips": order.tips[positions]}
+    return pd.DataFrame({**columns, "age": order.ages[positions]}, index=pd.Index(nodes, name="node"))
+
+
+def _rate_table(rates: np.ndarray, index: Any, name: str) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(rates.reshape(len(rates), -1), index=pd.Index(index, name=name), columns=RATE_COLUMNS)

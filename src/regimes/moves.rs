@@ -1,0 +1,175 @@
+//! The proposals. Each leaves the posterior invariant by itself, and none is tuned as the chain runs.
+
+use rand::RngExt;
+use rand_distr::{Gamma, StandardNormal};
+
+use super::Rates;
+use super::branches::{BIRTHS, Place};
+use super::grid::dot;
+use super::sampler::Chain;
+
+impl Chain<'_> {
+    pub fn step(&mut self) {
+        if self.model.expected_shifts == 0.0 {
+            return self.change_rates();
+        }
+        match self.random.random_range(0..32) {
+            0..8 => self.add_shift(),
+            8..16 => self.delete_shift(),
+            16..20 => self.move_shift(),
+            20..31 => self.change_rates(),
+            _ => self.change_shift_rate(),
+        }
+    }
+
+    fn normal(&mut self) -> f64 {
+        self.random.sample(StandardNormal)
+    }
+
+    /// The position in the list of regimes of a shift picked at random.
+    fn pick_shift(&mut self) -> Option<usize> {
+        (self.regimes.shifts() > 0).then(|| self.random.random_range(1..=self.regimes.shifts()))
+    }
+
+    /// The log ratio for adding, from the prior, the last of this many shifts.
+    fn log_odds_of_adding(&self, shifts: usize) -> f64 {
+        (self.background.shift_rate * self.model.open_length / shifts as f64).ln()
+    }
+
+    fn add_shift(&mut self) {
+        let slot = self.regimes.spare();
+        let place = self.model.draw_place(&self.model.by_length, &mut self.random);
+        let rates = self.model.prior.draw(&mut self.random);
+        self.regimes.carve(slot, place);
+        self.set_rates(slot, rates);
+        if self.accept(self.regimes.gain(slot), self.log_odds_of_adding(self.regimes.shifts() + 1)) {
+            self.regimes.attach(slot);
+            self.regimes.keep_spare();
+        }
+    }
+
+    fn delete_shift(&mut self) {
+        let Some(position) = self.pick_shift() else { return };
+        let slot = self.regimes.regimes()[position];
+        if self.accept(-self.regimes.gain(slot), -self.log_odds_of_adding(self.regimes.shifts())) {
+            self.regimes.detach(slot);
+            self.regimes.release(position);
+        }
+    }
+
+    /// A place a few steps away in a random walk over the nodes, and the log Hastings ratio.
+    fn nearby(&mut self, from: usize) -> Option<(Place, f64)> {
+        let tree = &self.model.branches.topology;
+        let neighbours = |node: usize| tree.children(node).len() + usize::from(node != 0);
+        let mut node = from;
+        for _ in 0..self.random.random_range(0..4) {
+            let choice = self.random.random_range(0..neighbours(node));
+            node = tree.children(node).get(choice).copied().unwrap_or(tree.parents[node]);
+        }
+        let ratio =
+            tree.length(node) * neighbours(from) as f64 / (tree.length(from) * neighbours(node) as f64);
+        let open = self.model.by_length.densities[node] > 0.0;
+        open.then(|| (self.model.draw_place_on(node, &mut self.random), ratio.ln()))
+    }
+
+    fn move_shift(&mut self) {
+        let Some(position) = self.pick_shift() else { return };
+        let (slot, spare) = (self.regimes.regimes()[position], self.regimes.spare());
+        let Some((place, log_ratio)) = self.nearby(self.regimes[slot].place.node) else { return };
+        let (rates, before) = (self.regimes[slot].rates, self.regimes.gain(slot));
+        self.regimes.detach(slot);
+        self.regimes.carve(spare, place);
+        self.set_rates(spare, rates);
+        if self.accept(self.regimes.gain(spare) - before, log_ratio) {
+            self.regimes.attach(spare);
+            self.regimes.keep_spare();
+            self.regimes.release(position);
+        } else {
+            self.regimes.attach(slot);
+        }
+    }
+
+    /// A random walk on one regime's rates, in steps that shrink as its region holds more of the tree.
+    fn change_rates(&mut self) {
+        let position = self.random.random_range(0..=self.regimes.shifts());
+        let slot = self.regimes.regimes()[position];
+        let (prior, regime) = (self.model.prior, &self.regimes[slot]);
+        let (old, start) = (regime.rates, regime.place.age);
+        let size = 2.5 / (regime.region[BIRTHS].round() + 2.0).sqrt();
+        let (step, mut new, mut log_ratio) = (size * self.normal(), old, 0.0);
+        match self.random.random_range(0..if prior.trend > 0.0 { 4 } else { 3 }) {
+            // Speciation stays as it was at one age, which the data know better than its first value.
+            3 => {
+                let pivot = start * self.random.random::<f64>().sqrt();
+                new.trend += step * (3.0 / start).min(prior.trend / size.min(1.0));
+                new.birth *= old.birth_after(pivot) / new.birth_after(pivot);
+                log_ratio = (new.birth / old.birth).ln();
+            }
+            // Along the ridge on which more extinction is made up for by more speciation.
+            1 | 2 if prior.death > 0.0 => {
+                let reach = |rates: &Rates| (size * rates.birth).min(prior.death);
+                let normal = step / size;
+                new.death = (old.death + reach(&old) * normal).abs();
+                new.birth += self.random.random_range(0.3..1.0) * (new.death - old.death);
+                let log_density = |from: &Rates, to: &Rates| {
+                    let bell = |gap: f64| (-0.5 * (gap / reach(from)).powi(2)).exp();
+                    ((bell(to.death - from.death) + bell(to.death + from.death)) / reach(from)).ln()
+                };
+                if new.birth <= 0.0 {
+                    return;
+                }
+                log_ratio = log_density(&new, &old) - log_density(&old, &new);
+            }
+            _ => {
+                (new.birth, new.death) = (old.birth * step.exp(), old.death * step.exp());
+                log_ratio += step * if prior.death > 0.0 { 2.0 } else { 1.0 };
+            }
+        }
+        self.propose_rates(slot, &new);
+        let regime = &self.regimes[slot];
+        let gain = dot(&regime.proposed, &regime.region) - regime.loglik();
+        if self.accept(gain, log_ratio + prior.log_kernel(&new) - prior.log_kernel(&old)) {
+            self.regimes[slot].adopt_proposal(new);
+        }
+    }
+
+    /// This changes the survival of every regime, so it is tried less often the more there are.
+    fn change_shift_rate(&mut self) {
+        let regimes = self.regimes.shifts() + 1;
+        if self.random.random_range(0..regimes) >= 4 {
+            return;
+        }
+        let (old, shape) = (self.background.shift_rate, regimes as f64);
+        let decay = self.model.open_length * (1.0 + 1.0 / self.model.expected_shifts);
+        let (new, log_ratio) = if self.random.random() {
+            (self.random.sample(Gamma::new(shape, 1.0 / decay).expect("both are positive")), 0.0)
+        } else {
+            let step = 2.0 * self.normal() / shape.sqrt();
+            (old * step.exp(), shape * step - decay * old * step.exp_m1())
+        };
+        if !self.model.fill_background(new, &mut self.proposed_background) {
+            self.failed += 1;
+            return;
+        }
+        let mut gain = 0.0;
+        for position in 0..regimes {
+            let slot = self.regimes.regimes()[position];
+            let regime = &mut self.regimes[slot];
+            self.model.solve(
+                &regime.rates,
+                regime.place.age,
+                &self.proposed_background,
+                &mut regime.proposed,
+            );
+            gain += dot(&regime.proposed, &regime.region) - regime.loglik();
+        }
+        if self.accept(gain, log_ratio) {
+            std::mem::swap(&mut self.background, &mut self.proposed_background);
+            for position in 0..regimes {
+                let slot = self.regimes.regimes()[position];
+                let regime = &mut self.regimes[slot];
+                regime.adopt_proposal(regime.rates);
+            }
+        }
+    }
+}

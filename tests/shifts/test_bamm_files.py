@@ -1,0 +1,157 @@
+import json
+import os
+import shutil
+import subprocess
+
+import cladeflow as cf
+import numpy as np
+import pandas as pd
+import pytest
+from cladeflow.cli import main
+from cladeflow.shifts.bamm_input import read_control
+from cladeflow.shifts.preorder import Preorder
+from click.testing import CliRunner
+
+TREE = "(((A:1,B:1):2,C:3):1,(D:2,E:2):2);"
+SAMPLING = "0.9\nA\tleft\t0.5\nB left 0.5\nC  left  0.5\nD right 1\nE right 1"
+CONTROL = """# Settings
+modeltype = speciationextinction
+treefile = tree.tre   # beside this file
+useGlobalSamplingProbability = 0
+sampleProbsFilename = sampling.txt
+globalSamplingFraction = 1.0
+poissonRatePrior = 0.5
+lambdaInitPrior = 2
+muInitPrior = 4
+lambdaIsTimeVariablePrior = 0
+updateRateLambdaShift = 0
+seed = 7
+outName = run
+segLength = 0.02
+combineExtinctionAtNodes = if_different
+colour = blue
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"tree.tre": TREE, "sampling.txt": SAMPLING, "control.txt": CONTROL}.items():
+        (tmp_path / name).write_text(text)
+    return tmp_path
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["shifts", *arguments])
+
+
+def test_a_control_file_runs_and_names_idle_keys(folder):
+    result = run("control.txt", "--json", "--save", "saved")
+    assert result.exit_code == 0, result.output
+    for key in ("segLength", "combineExtinctionAtNodes", "colour (line 16)", "globalSamplingFraction"):
+        assert key in result.stderr
+    model = cf.load("saved").model
+    assert (model.expected_shifts, model.prior.birth, model.prior.death, model.prior.trend) == (
+        2,
+        0.5,
+        0.25,
+        0,
+    )
+    assert json.loads(result.stdout)["shift_counts"][0]["prior"] == pytest.approx(1 / 3)
+    assert list(
+        pd.read_csv("run_mcmc_out.txt")
+    ) == ["generation", "N_shifts", "logPrior", "logLik", "eventRate", "acceptRate"]
+    assert "exists" in run("control.txt").stderr
+
+
+def test_a_tree_needs_its_sampling(folder):
+    result = run("tree.tre")
+    assert result.exit_code == 2 and "--sampling" in result.stderr
+
+
+def test_a_tree_gives_tables(folder):
+    result = run("tree.tre", "--varying", "--sampling", "sampling.txt", "--out", "results", "--chains", "2")
+    assert result.exit_code == 0, result.output
+    assert "prior" in result.stdout and "Bayes factor" in result.stdout
+    assert list(pd.read_csv("results/tip_rates.csv")["tip"]) == list("ABCDE")
+
+
+def test_files_as_windows_saves_them_read_the_same(folder):
+    clean = read_control("control.txt")
+    for name, text in {"sampling.txt": SAMPLING + "\n\n", "control.txt": CONTROL}.items():
+        (folder / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert read_control("control.txt") == clean
+
+
+def test_zero_updates_fix_parameters(folder):
+    (folder / "control.txt").write_text(CONTROL + "updateRateMu0 = 0\nmuInit0 = 0\nupdateRateEventNumber = 0")
+    options = read_control("control.txt").options
+    assert (options["death_prior"], options["expected_shifts"]) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("control.txt", "speciationextinction", "trait", "line 2: modeltype"),
+        ("control.txt", "tree.tre", "lost.tre", "line 3: treefile"),
+        ("control.txt", "Prior = 2", "Prior = two", "line 8: lambdaInitPrior"),
+        ("control.txt", "muInitPrior = 4", "muInitPrior 4", "line 9: expected 'key = value'"),
+        ("control.txt", "muInitPrior", "muInitPriro", "line 9: .*Did you mean muInitPrior"),
+        ("control.txt", "colour = blue", "seed = 8", "line 16: seed has another value on line 12"),
+        ("control.txt", "colour = blue", "updateRateMu0 = 0\nmuInit0 = 0.1", "line 16: updateRateMu0"),
+        ("sampling.txt", "0.9\n", "", "line 1: start with"),
+        ("sampling.txt", "B left 0.5", "B left 50", "line 3: '50' is not a fraction"),
+        ("sampling.txt", "B left 0.5", "B 0.5", "line 3: expected a tip"),
+        ("sampling.txt", "B left 0.5", "B left 0.6", "line 3: clade left"),
+        ("sampling.txt", "B left", "A left", "line 3: 'A' is listed already"),
+        ("sampling.txt", "B left", "Z left", "line 3: .*'Z'"),
+        ("sampling.txt", "\nE right 1", "", "no sampling fraction, such as 'E'"),
+    ],
+)
+def test_faults_give_their_line(folder, name, old, new, message):
+    (folder / name).write_text((folder / name).read_text().replace(old, new))
+    result = run("control.txt")
+    assert result.exit_code == 2
+    assert pd.Series([result.stderr]).str.contains(message)[0], result.stderr
+
+
+def test_branches_that_span_clades_take_the_backbone(folder):
+    tree = cf.Tree.from_newick(TREE)
+    clades = {"x": (["A", "C"], 0.2), "y": (["B"], 0.3), "z": (["D", "E"], 0.4)}
+    fractions = cf.CladeSampling(clades, backbone=0.9).fractions(Preorder(tree))
+    nodes = [tree.mrca(list(names)) for names in ("A", "B", "AB", "AC", "DE", "AE")]
+    assert fractions[nodes].tolist() == [0.2, 0.3, 0.9, 0.9, 0.4, 0.9]
+
+
+def test_the_published_sampling_file_reads(published):
+    sampling = cf.read_sampling(published / "canids-bamm" / "sampling.txt")
+    assert {name: (len(tips), f) for name, (tips, f) in sampling.clades.items()} == {
+        "Can": (34, 0.411764),
+        "XXX": (98, 1),
+    }
+
+
+def test_events_name_their_branch_in_the_written_tree(varying_sample, tmp_path):
+    events_path, _, tree_path = varying_sample.write_bamm(tmp_path)
+    tree, events = cf.read_tree(tree_path), pd.read_csv(events_path).head(300)
+    assert len(tree.parents) == 2 * tree.n_tips - 1
+    for event, ours in zip(events.itertuples(), varying_sample.events.itertuples(), strict=False):
+        node = tree.mrca([name for name in (event.leftchild, event.rightchild) if pd.notna(name)])
+        assert tree.tip_counts()[node] == varying_sample.tree.tip_counts()[ours.node]
+        assert tree.ages[node] <= 4 - event.abstime <= tree.ages[tree.parents[node]]
+
+
+def test_bammtools_gives_our_tip_rates(varying_sample, tmp_path):
+    rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
+    if not rscript or subprocess.run([rscript, "-e", "library(BAMMtools)"], capture_output=True).returncode:
+        pytest.skip("needs R with BAMMtools")
+    varying_sample.write_bamm(tmp_path)
+    script = """
+        events <- BAMMtools::getEventData(ape::read.tree("event_tree.tre"), "event_data.txt")
+        rates <- BAMMtools::getTipRates(events)
+        write.csv(data.frame(birth = rates$lambda.avg, death = rates$mu.avg), "rates.csv")
+        stopifnot(all(read.csv("mcmc_out.txt")$N_shifts == events$numberEvents - 1))
+    """
+    subprocess.run([rscript, "-e", script], cwd=tmp_path, check=True, capture_output=True)
+    theirs = pd.read_csv(tmp_path / "rates.csv", index_col=0)
+    np.testing.assert_allclose(theirs, varying_sample.tip_rates.loc[theirs.index, theirs.columns], rtol=1e-6)

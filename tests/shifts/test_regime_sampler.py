@@ -1,0 +1,164 @@
+import pickle
+from concurrent.futures import ProcessPoolExecutor
+
+import cladeflow as cf
+import numpy as np
+import pandas as pd
+import pytest
+from cladeflow.runtime.chains import ConvergenceWarning, ess_and_rhat
+from plain import regimes as plain
+from scipy import stats
+
+
+def assert_mean(sample, values, expected, error=0.0):
+    """Within four Monte Carlo standard errors, of the chains and of the expected value."""
+    values = np.asarray(values, float).reshape(len(sample.chains.draws), -1)
+    own = values.std() / np.sqrt(ess_and_rhat(values)[0])
+    assert abs(values.mean() - expected) <= 4 * np.hypot(own, error), (values.mean(), expected)
+
+
+def test_the_count_matches_the_oracle(sample, radiation):
+    points = plain.prior_points(sample.model.prior.birth, sample.model.prior.death, (0.45, 0.7))
+    exact = plain.posterior_of_count(radiation, 0.8, points, 1.0, steps=60)
+    assert exact[0] < 0.4, "the burst should count"
+    for count in range(4):
+        assert_mean(sample, sample.draws["shifts"] == count, exact[count])
+
+
+@pytest.mark.parametrize(
+    ("expected_shifts", "exact"),
+    [(0.1, [0.774, 0.215, 0.010]), (1, [0.274, 0.507, 0.165, 0.042]), (10, [0.081, 0.344, 0.261, 0.154])],
+)
+def test_the_whales_have_their_known_posterior(whales, expected_shifts, exact):
+    sample = cf.sample_regimes(whales, sampling=1, expected_shifts=expected_shifts, seed=3)
+    assert sample.model.prior.birth == pytest.approx(0.526072, abs=1e-6)
+    for count, probability in enumerate(exact):
+        assert_mean(sample, sample.draws["shifts"] == count, probability, error=3e-4)
+
+
+@pytest.mark.parametrize("varying", [False, True])
+def test_without_data_the_prior_comes_back(varying):
+    tree = cf.Tree.from_newick("((((a:1,b:1,c:1):0.2,d:1.2):0,(e:0.1,f:0.1):1.1):4.8,g:6,h:6);")
+    sample = cf.sample_regimes(tree, sampling=1, expected_shifts=2, varying=varying, prior_only=True, seed=4)
+    draws, shifts, prior = sample.draws, sample.events.query("node != node.max()"), sample.model.prior
+    for count in range(5):
+        assert_mean(sample, draws["shifts"] == count, 2**count / 3 ** (count + 1))
+    for node, length in enumerate(tree.lengths[:-1]):
+        on_branch = np.bincount(shifts["draw"][shifts["node"] == node], minlength=len(draws))
+        assert_mean(sample, on_branch, 2 * length / tree.lengths.sum())
+    shifts, root = shifts.iloc[::5], sample.events.query("node == node.max()").iloc[::10]
+    assert (
+        stats.kstest(
+            (shifts["age"] - tree.ages[shifts["node"]]) / tree.lengths[shifts["node"]], "uniform"
+        ).pvalue
+        > 1e-3
+    )
+    for regimes in (shifts, root):
+        assert stats.kstest(regimes["birth"] / prior.birth, "expon").pvalue > 1e-3
+        assert stats.kstest(regimes["death"] / prior.death, "expon").pvalue > 1e-3
+        assert not varying or stats.kstest(regimes["trend"] / prior.trend, "norm").pvalue > 1e-3
+
+
+def test_varying_regimes_match_importance_sampling_from_the_prior(varying_sample):
+    model, random, count = varying_sample.model, np.random.default_rng(1), 30_000
+    order, prior, length = model.order, model.prior, model.open_lengths.sum()
+    rows = []
+    for expected in random.exponential(model.expected_shifts, count):
+        shifts = random.poisson(expected)
+        nodes = np.append(0, np.searchsorted(np.cumsum(order.lengths), length * random.random(shifts)))
+        ages = order.ages[nodes] + order.lengths[nodes] * random.random(shifts + 1)
+        rates = random.exponential([prior.birth, prior.death], (shifts + 1, 2))
+        events = np.column_stack([nodes, ages, rates, random.normal(0, prior.trend, shifts + 1)])
+        rows.append([model.core.loglik(events, expected / length), shifts, *events[0, 2:]])
+    logliks, *columns = np.transpose(rows)
+    weights = np.exp(logliks) / np.exp(logliks).sum()
+    root = varying_sample.events.query("node == node.max()")
+    drawn = [varying_sample.draws["shifts"], root["birth"], root["death"], root["trend"]]
+    for values, column in zip(drawn, columns, strict=True):
+        mean = weights @ column
+        assert_mean(varying_sample, values, mean, error=np.linalg.norm(weights * (column - mean)))
+
+
+def test_recorded_likelihoods_are_those_of_the_recorded_states(varying_sample):
+    chain = varying_sample.chains.draws[0]
+    states = zip(np.split(chain.records, np.cumsum(chain.sizes)), chain.values["shift_rate"], strict=False)
+    fresh = [varying_sample.model.core.loglik(*state) for state in states]
+    assert fresh == pytest.approx(chain.values["loglik"], abs=1e-8)
+
+
+def test_threads_and_executors_change_no_draw(radiation):
+    options = {"sampling": 1, "chains": 2, "seed": 5}
+    serial = cf.sample_regimes(radiation, threads=1, **options)
+    with ProcessPoolExecutor(2) as pool:
+        pd.testing.assert_frame_equal(
+            cf.sample_regimes(radiation, executor=pool, **options).events, serial.events
+        )
+
+
+def test_a_stopped_run_resumes_to_the_same_draws(radiation, tmp_path):
+    options = {"sampling": 1, "chains": 2, "checkpoint": tmp_path / "run"}
+    with pytest.warns(ConvergenceWarning):
+        stopped = cf.sample_regimes(radiation, max_steps=1, **options)
+    assert not stopped.converged and "NOT CONVERGED" in repr(stopped)
+    resumed = cf.sample_regimes(radiation, **options)
+    unbroken = cf.sample_regimes(radiation, sampling=1, chains=2, seed=stopped.seeds[0])
+    pd.testing.assert_frame_equal(resumed.events, unbroken.events)
+    with pytest.raises(cf.InputError, match="expected_shifts"):
+        cf.sample_regimes(radiation, expected_shifts=2, **options)
+
+
+def test_saved_jobs_merge(radiation, sample, tmp_path):
+    cf.sample_regimes(radiation, sampling=0.8, chains=1, seed=6).save(tmp_path / "job")
+    job = cf.load(tmp_path / "job")
+    merged = pickle.loads(pickle.dumps(sample.merge(job)))
+    assert merged.draws["chain"].nunique() == 5 and merged.converged
+    assert merged.tip_rates["birth"].to_numpy() == pytest.approx(
+        sample.tip_rates["birth"].to_numpy(), rel=0.1
+    )
+    with pytest.raises(cf.InputError, match="one seed"):
+        merged.merge(job)
+    with pytest.raises(cf.InputError, match="fractions"):
+        job.merge(cf.sample_regimes(radiation, sampling=1, chains=1, seed=7))
+
+
+@pytest.mark.parametrize("options", [{}, {"expected_shifts": 0}, {"death_prior": 0}])
+def test_two_tips_give_finite_tables(options):
+    sample = cf.sample_regimes(cf.Tree.from_newick("(a:1,b:1);"), sampling=1, chains=2, seed=1, **options)
+    for table in (sample.tip_rates, sample.branch_rates, sample.rates_through_time(points=3)):
+        assert np.isfinite(table).all(axis=None)
+    assert sample.converged and "No branch has a shift" in repr(sample)
+    assert sample.shift_counts[["prior", "posterior"]].sum().to_numpy() == pytest.approx(1)
+    assert sample.credible_set()["nodes"][0] == ()
+
+
+def test_the_unit_of_time_changes_nothing(radiation, sample):
+    tree = cf.Tree.from_arrays(radiation.parents, ages=radiation.ages * 2.0**20, names=radiation.tip_names)
+    rates = cf.sample_regimes(tree, sampling=0.8, ess=2000, seed=1).tip_rates["birth"] * 2.0**20
+    assert rates.to_numpy() == pytest.approx(sample.tip_rates["birth"].to_numpy(), rel=0.05)
+
+
+def test_small_clades_can_be_closed_to_shifts(radiation):
+    shifts = cf.sample_regimes(radiation, sampling=1, min_clade_size=3, chains=2, seed=1).branch_shifts
+    assert ((shifts["probability"] > 0) == (shifts["tips"] >= 3)).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sampling": 0}, "sampling must be a fraction"),
+        ({"sampling": 80}, "sampling must be a fraction"),
+        ({"expected_shifts": float("nan")}, "expected_shifts"),
+        ({"expected_shifts": 1e9}, "expected_shifts can be at most"),
+        ({"birth_prior": 0}, "birth"),
+        ({"death_prior": 1e30}, "unit of time"),
+        ({"trend_prior": 0.1}, "varying=True"),
+        ({"trend_prior": 1e3, "varying": True}, "trends can be at most"),
+        ({"condition": "if_different"}, "condition"),
+        ({"chains": 0}, "chains"),
+        ({"ess": -1}, "ess"),
+        ({"min_clade_size": 11}, "No branch"),
+    ],
+)
+def test_bad_settings_are_named(radiation, options, message):
+    with pytest.raises(cf.InputError, match=message):
+        cf.sample_regimes(radiation, **{"sampling": 1, **options})
