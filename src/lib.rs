@@ -6,5 +6,6 @@ pub mod regimes;
 #[cfg(feature = "python")]
 mod python;
 pub mod search;
+pub mod simulate;
 pub mod tree;
 pub mod workers;

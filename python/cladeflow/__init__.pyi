@@ -20,3 +20,7 @@ from .shifts.regime_sample import RegimeSample as RegimeSample
 from .shifts.regime_simulation import simulate_regimes as simulate_regimes
 from .shifts.regimes import sample_regimes as sample_regimes
 from .shifts.sampling import CladeSampling as CladeSampling
+from .simulation import Simulation as Simulation
+from .simulation import Simulator as Simulator
+from .simulation import simulate as simulate
+from .simulation import simulate_many as simulate_many

@@ -1,8 +1,11 @@
 //! The private extension module: conversions and errors, nothing else.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 pub mod formula;
 mod regimes;
 mod runtime;
+mod simulate;
 mod texts;
 mod tree;
 
@@ -16,6 +19,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     formula::register(module)?;
     regimes::register(module)?;
     runtime::register(module)?;
+    simulate::register(module)?;
     texts::register(module)?;
     tree::register(module)?;
 

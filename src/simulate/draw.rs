@@ -1,0 +1,100 @@
+//! Drawing one of several things.
+
+use rand::{Rng, RngExt};
+use rand_distr::{Binomial, Distribution};
+
+use crate::workers::Random;
+
+/// Splits random bits into a uniform number below `count`, and the fraction of 2^64 that is left over.
+#[inline(always)]
+pub fn split_bits(bits: u64, count: u64) -> (u64, u64) {
+    let product = u128::from(bits) * u128::from(count);
+    ((product >> 64) as u64, product as u64)
+}
+
+#[inline(always)]
+pub fn below(count: u64, random: &mut Random) -> u64 {
+    split_bits(random.next_u64(), count).0
+}
+
+/// An index in proportion to its weight, by a scan. `None` if no weight is above 0.
+pub fn weighted(weights: impl Iterator<Item = f64> + Clone, random: &mut Random) -> Option<usize> {
+    let mut left = random.random::<f64>() * weights.clone().sum::<f64>();
+    let mut last = None;
+    for (index, weight) in weights.enumerate().filter(|&(_, weight)| weight > 0.0) {
+        last = Some(index);
+        left -= weight;
+        if left < 0.0 {
+            break;
+        }
+    }
+    last
+}
+
+/// How many of `count` trials succeed.
+pub fn binomial(count: u64, chance: f64, random: &mut Random) -> u64 {
+    Binomial::new(count, chance.clamp(0.0, 1.0)).map_or(0, |binomial| binomial.sample(random))
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Column {
+    cut: u64,
+    /// Below the cut, and above it.
+    choices: [u32; 2],
+}
+
+/// Walker's alias table: a weighted choice in constant time and with no branch.
+#[derive(Debug, Clone, Default)]
+pub struct Alias {
+    columns: Vec<Column>,
+}
+
+impl Alias {
+    /// A choice whose weight is 0 is never drawn, whatever the rounding.
+    pub fn new(choices: impl Iterator<Item = (u32, f64)>) -> Self {
+        let mut choices: Vec<(u32, f64)> = choices.filter(|&(_, weight)| weight > 0.0).collect();
+        let mean = choices.iter().map(|(_, weight)| weight).sum::<f64>() / choices.len() as f64;
+        choices.iter_mut().for_each(|(_, weight)| *weight /= mean);
+        let (mut short, mut tall): (Vec<_>, Vec<_>) = choices.iter().partition(|(_, height)| *height < 1.0);
+        let mut columns = Vec::with_capacity(choices.len());
+        while let (Some(&(low, height)), Some((high, spare))) = (short.last(), tall.last_mut()) {
+            short.pop();
+            columns.push(Column { cut: (height * u64::MAX as f64) as u64, choices: [low, *high] });
+            *spare -= 1.0 - height;
+            if *spare < 1.0 {
+                short.extend(tall.pop());
+            }
+        }
+        columns.extend(short.iter().chain(&tall).map(|&(choice, _)| Column { cut: 0, choices: [choice; 2] }));
+        Self { columns }
+    }
+
+    /// The table must not be empty.
+    #[inline(always)]
+    pub fn choose(&self, bits: u64) -> u32 {
+        let (index, fraction) = split_bits(bits, self.columns.len() as u64);
+        let column = &self.columns[index as usize];
+        column.choices[usize::from(fraction >= column.cut)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_alias_table_holds_its_weights() {
+        let weights = [3.0, 0.0, 1e-9, 0.5, 7.0, 1.0];
+        let alias = Alias::new((0..).zip(weights));
+        let mut shares = [0.0; 6];
+        for column in &alias.columns {
+            let below = column.cut as f64 / u64::MAX as f64;
+            shares[column.choices[0] as usize] += below / alias.columns.len() as f64;
+            shares[column.choices[1] as usize] += (1.0 - below) / alias.columns.len() as f64;
+        }
+        let total: f64 = weights.iter().sum();
+        for (share, weight) in shares.iter().zip(weights) {
+            assert!((share - weight / total).abs() <= 1e-12 * weight);
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! Drawing trees: attempts are made until one is as the plan asks.
+
+use std::sync::Arc;
+
+use super::attempt::Attempt;
+use super::census::{Census, Halt, Step};
+use super::draw::{binomial, weighted};
+use super::events::{Event, Kind, Pool};
+use super::genealogy::{Genealogy, Undoing};
+use super::plan::{self, Founding, Plan, Stop};
+use super::record::Recorder;
+use super::schedule::Schedule;
+use super::survival::survival_curve;
+use super::{Sample, Simulator};
+use crate::error::{Error, Result};
+use crate::process::Process;
+use crate::tree::Tree;
+use crate::workers::{Random, Workers};
+
+/// One sampled tip, in the fixed point in which the expected number of them is kept without drift.
+const ONE_TIP: f64 = (1u64 << 34) as f64;
+/// A root state from which this many attempts in a row die out is drawn anew.
+const DEATHS_PER_ROOT: u64 = 10_000;
+/// Give up after this many attempts, once they have also cost this many events: about a second.
+const FEWEST_ATTEMPTS: u64 = 200;
+const MOST_WASTE: u64 = 100_000_000;
+/// What an attempt, or a window of one, costs in events before its first.
+const OVERHEAD: u64 = 40;
+
+/// One way in which a founding can happen.
+struct Split {
+    event: u32,
+    from: Pool,
+    /// For each lineage of its pool.
+    weight: f64,
+}
+
+/// Why an attempt was thrown away.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Failure {
+    DiedOut,
+    TooSmall,
+    TooLarge,
+    NoFounder,
+}
+
+type Outcome<T> = Result<std::result::Result<T, Failure>>;
+
+pub struct TreeSimulator {
+    pub(super) schedule: Schedule,
+    pub(super) plan: Plan,
+    /// By pool.
+    pub(super) sampling: Vec<f64>,
+    /// Whether any lineage that has ended can be a tip.
+    pub(super) keeps_ends: bool,
+    steps: Vec<Step>,
+    pub(super) undoings: Vec<Undoing>,
+    /// By pool: what a lineage adds to the size that the census watches.
+    worth: Vec<i64>,
+    /// The size at which the census stops.
+    target: i64,
+    /// The ways of each founding, the root's first.
+    splits: Vec<Vec<Split>>,
+    /// By pool.
+    root_weights: Vec<f64>,
+    recorder: Recorder,
+}
+
+impl TreeSimulator {
+    /// The processes are those of [`Plan::processes`].
+    pub fn new(processes: Vec<Process>, mut plan: Plan, workers: &Workers) -> Result<Self> {
+        let ages = if let Stop::Age(age) = plan.stop { 0.0..age } else { f64::NEG_INFINITY..0.0 };
+        if plan.foundings.is_empty() {
+            plan.foundings.push(Founding { age: ages.end, class: 0, daughters: [0, 0] });
+        }
+        // A little past the root, so as to hold the older side of a pulse of the same age.
+        let curves =
+            processes.iter().map(|process| survival_curve(process, ages.end * (1.0 + 1e-9), workers));
+        let survival = if plan.reconstructed { curves.collect::<Result<_>>()? } else { Vec::new() };
+        let sampling: Vec<f64> = processes.iter().flat_map(plan::sampling).collect();
+        let (recorder, has_fossils) = (Recorder::new(&processes), plan::has_fossils(&processes));
+        let cuts: Vec<f64> = plan.foundings.iter().map(|founding| founding.age).collect();
+        let mut schedule = Schedule::new(processes, survival, ages, &cuts, workers)?;
+        let splits: Vec<_> = plan.foundings.iter().map(|founding| splits(&mut schedule, founding)).collect();
+
+        let mut root_weights = vec![0.0; schedule.pools()];
+        for split in &splits[0] {
+            root_weights[split.from as usize] = plan.root_weights[split.from as usize % schedule.states];
+        }
+        if root_weights.iter().all(|&weight| weight == 0.0) {
+            return Err(Error::Input(
+                "The root cannot split into two lineages that leave a sample. Choose a `root_state` that can \
+                 speciate, and check the birth rates and the sampling."
+                    .into(),
+            ));
+        }
+
+        // By tips, the size is the expected number of living samples. In the reconstructed process it is the
+        // number of samples that the tree is by now sure to have.
+        let (mut worth, target): (Vec<i64>, i64) = match (plan.stop, plan.largest(has_fossils)) {
+            (Stop::Tips(tips), _) => (
+                sampling.iter().map(|rho| (rho * ONE_TIP).ceil() as i64).collect(),
+                tips as i64 * ONE_TIP as i64,
+            ),
+            (_, Some(largest)) if plan.reconstructed => (vec![1; sampling.len()], largest as i64 + 1),
+            _ => (vec![0; sampling.len()], i64::MAX),
+        };
+        worth.push(0);
+        let step = |&Event { kind, from, to }: &Event| {
+            let fossil = plan.reconstructed && kind.is_fossil();
+            let growth = to.iter().map(|&pool| worth[pool as usize]).sum::<i64>() - worth[from as usize];
+            Step { to, growth: growth + i64::from(fossil) }
+        };
+        let steps = schedule.events.iter().map(step).collect();
+        let undoings = schedule.events.iter().map(|&event| Undoing::new(event, plan.complete)).collect();
+        let keeps_ends = has_fossils || plan.complete;
+        Ok(Self {
+            schedule,
+            plan,
+            sampling,
+            keeps_ends,
+            steps,
+            undoings,
+            worth,
+            target,
+            splits,
+            root_weights,
+            recorder,
+        })
+    }
+
+    /// Takes the counts from the root to the present, and returns the age of the present on their clock.
+    fn grow(&self, attempt: &mut Attempt, waste: &mut u64) -> Outcome<f64> {
+        let mut foundings = self.plan.foundings.iter().zip(&self.splits).peekable();
+        let events = if let Stop::Events(events) = self.plan.stop { events } else { u64::MAX };
+        for (index, window) in self.schedule.windows.iter().enumerate() {
+            *waste += OVERHEAD;
+            while let Some((_, splits)) = foundings.next_if(|(founding, _)| founding.age >= window.old) {
+                let counts: Vec<u64> = attempt.census.counts().collect();
+                let weights = splits.iter().map(|split| split.weight * counts[split.from as usize] as f64);
+                let Some(chosen) = weighted(weights, &mut attempt.census.random) else {
+                    return Ok(Err(Failure::NoFounder));
+                };
+                attempt.census.impose(splits[chosen].event, 1);
+                attempt.note_instant(vec![(splits[chosen].event, 1)]);
+            }
+            if !window.pulse.is_empty() {
+                let events = attempt.census.pulse(index);
+                attempt.note_instant(events);
+            }
+            attempt.census.enter(index);
+            match (attempt.advance(self.target, events)?, self.plan.stop) {
+                (Halt::WindowEnded, Stop::Age(_)) if attempt.living() > 0 => {}
+                (Halt::WindowEnded, Stop::Age(_)) => break,
+                (Halt::WindowEnded, _) => return Ok(Err(Failure::DiedOut)),
+                (_, Stop::Age(_)) => return Ok(Err(Failure::TooLarge)),
+                _ => return Ok(attempt.census.age_of_next_event().ok_or(Failure::DiedOut)),
+            }
+        }
+        Ok(if foundings.peek().is_some() { Err(Failure::NoFounder) } else { Ok(0.0) })
+    }
+
+    /// How many of each pool's living lineages are sampled.
+    fn sample(&self, census: &Census, random: &mut Random) -> Option<Vec<u64>> {
+        let pools = census.counts().zip(&self.sampling);
+        if self.plan.reconstructed {
+            return pools.map(|(count, &rho)| (count == 0 || rho > 0.0).then_some(count)).collect();
+        }
+        let mut sampled = vec![0; self.sampling.len()];
+        let mut draw = |sampled: &mut [u64]| {
+            let draws = sampled.iter_mut().zip(pools.clone());
+            draws.for_each(|(sampled, (count, &rho))| *sampled = binomial(count, rho, random));
+        };
+        let Stop::Tips(tips) = self.plan.stop else {
+            draw(&mut sampled);
+            return Some(sampled);
+        };
+        // The mean is within two of `tips`, so about one draw in 2.5 standard deviations hits it.
+        let variance: f64 = pools.clone().map(|(count, rho)| count as f64 * rho * (1.0 - rho)).sum();
+        let hit = (0..1 + (100.0 * variance.sqrt()) as u64).any(|_| {
+            draw(&mut sampled);
+            sampled.iter().sum::<u64>() == tips
+        });
+        hit.then_some(sampled)
+    }
+
+    fn complete(&self, attempt: &Attempt, present: f64, random: &mut Random) -> Outcome<Genealogy> {
+        let Some(sampled) = self.sample(&attempt.census, random) else { return Ok(Err(Failure::DiedOut)) };
+        let living: u64 = sampled.iter().sum();
+        let samples = living + attempt.fossils;
+        let smallest: u64 = self.plan.sizes.iter().map(|size| size.start()).sum();
+        if samples < 2 {
+            return Ok(Err(Failure::DiedOut));
+        }
+        // Death comes before size: the first keeps the root's state for the next attempt, and the second does not.
+        let may_have_died = !self.plan.reconstructed && matches!(self.plan.stop, Stop::Age(_));
+        let misfit = match self.plan.living {
+            Some(wanted) if living > wanted => Some(Failure::TooLarge),
+            Some(wanted) if living < wanted => Some(Failure::TooSmall),
+            _ => (samples < smallest).then_some(Failure::TooSmall),
+        };
+        if let Some(failure) = misfit.filter(|_| !may_have_died) {
+            return Ok(Err(failure));
+        }
+        let tree = attempt.build(&sampled, present, random)?;
+        if may_have_died && !self.both_sides_are_sampled(&tree) {
+            return Ok(Err(Failure::DiedOut));
+        }
+        Ok(misfit.or_else(|| self.misfit_by_class(&tree)).map_or(Ok(tree), Err))
+    }
+
+    fn both_sides_are_sampled(&self, tree: &Genealogy) -> bool {
+        let root = tree.parents.len() - 1;
+        let mut sampled_daughters = vec![0u8; root + 1];
+        sampled_daughters[..=root / 2].fill(1);
+        tree.unsampled.iter().for_each(|&tip| sampled_daughters[tip as usize] = 0);
+        for (node, &parent) in tree.parents[..root].iter().enumerate() {
+            sampled_daughters[parent as usize] += sampled_daughters[node].min(1);
+        }
+        sampled_daughters[root] == 2 && tree.ages[root] == self.schedule.windows[0].old
+    }
+
+    fn misfit_by_class(&self, tree: &Genealogy) -> Option<Failure> {
+        if self.plan.sizes.is_empty() {
+            return None;
+        }
+        let class =
+            |tip: usize| (tree.pools[tip] as usize / self.schedule.states).min(self.plan.sizes.len() - 1);
+        let mut samples = vec![0; self.plan.sizes.len()];
+        (0..=tree.parents.len() / 2).for_each(|tip| samples[class(tip)] += 1);
+        tree.unsampled.iter().for_each(|&tip| samples[class(tip as usize)] -= 1);
+        let (count, size) =
+            samples.iter().zip(&self.plan.sizes).find(|(count, size)| !size.contains(count))?;
+        Some(if count < size.start() { Failure::TooSmall } else { Failure::TooLarge })
+    }
+
+    fn give_up(&self, failures: [u64; 4]) -> Error {
+        let [died, small, large, unfounded] = failures;
+        let attempts: u64 = failures.iter().sum();
+        Error::OutOfRange(if died == attempts && matches!(self.plan.stop, Stop::Age(_)) {
+            format!(
+                "The process nearly always dies out: none of {attempts} attempts left a sample on both sides of \
+                 the root. Raise birth or sampling, lower death, or ask for the reconstructed tree alone, which \
+                 is drawn given that it survives."
+            )
+        } else if died == attempts {
+            format!(
+                "The process nearly always dies out, or stops growing: none of {attempts} attempts reached the \
+                 size asked for. Raise birth, lower death, ask for less, or give `age` alone, which draws the \
+                 tree given that it survives."
+            )
+        } else if unfounded > small + large {
+            format!(
+                "In {unfounded} of {attempts} attempts no lineage was there to found a named clade at its age. \
+                 Check that each clade's parent can speciate, and that the clade is sampled."
+            )
+        } else {
+            format!(
+                "None of {attempts} attempts had the size asked for: {small} were too small and {large} too \
+                 large. Allow a wider range of sizes, or change the age or the rates."
+            )
+        })
+    }
+}
+
+impl Simulator for TreeSimulator {
+    fn events(&self) -> &[Event] {
+        &self.schedule.events
+    }
+
+    fn is_reconstructed(&self) -> bool {
+        self.plan.reconstructed
+    }
+
+    fn draw(&self, mut random: Random, workers: &Workers) -> Result<Sample> {
+        let (mut failures, mut waste, mut root, mut deaths) = ([0; 4], 0, 0, 0);
+        loop {
+            // Survival is a condition on the root's state, as in the likelihood, and must not reweigh it.
+            if deaths % DEATHS_PER_ROOT == 0 {
+                root = weighted(self.root_weights.iter().copied(), &mut random).expect("a root can split");
+            }
+            let census = Census::new(&self.schedule, &self.steps, root as Pool, self.worth[root], random);
+            let mut attempt = Attempt::new(self, census, workers);
+            let grown = self.grow(&mut attempt, &mut waste)?;
+            random = attempt.census.random.clone();
+            let outcome = match grown {
+                Ok(present) => self.complete(&attempt, present, &mut random)?,
+                Err(failure) => Err(failure),
+            };
+            let attempts = failures.iter().sum::<u64>() + 1;
+            match outcome {
+                Ok(Genealogy { parents, ages, pools, unsampled, tallies, changes }) => {
+                    drop(attempt);
+                    let tips = parents.len().div_ceil(2);
+                    let records = self.recorder.record(&pools[..tips], &mut random);
+                    let tree = Arc::new(Tree::from_ages(tips, parents, ages));
+                    return Ok(Sample { tree, pools, records, unsampled, tallies, changes, attempts });
+                }
+                Err(failure) => {
+                    failures[failure as usize] += 1;
+                    deaths = if failure == Failure::DiedOut { deaths + 1 } else { 0 };
+                }
+            }
+            waste += attempt.events;
+            if attempts >= FEWEST_ATTEMPTS && waste > MOST_WASTE {
+                return Err(self.give_up(failures));
+            }
+            workers.check()?;
+        }
+    }
+}
+
+/// The ways in which a founding can happen. Each is weighted by its rate and, in the reconstructed process, by
+/// the chance that both daughters leave a sample given that their mother would have.
+fn splits(schedule: &mut Schedule, founding: &Founding) -> Vec<Split> {
+    let Founding { age, class, daughters } = *founding;
+    let pool = |class: usize, state: usize| (class * schedule.states + state) as Pool;
+    let process = &schedule.processes[class];
+    let mut ways = Vec::new();
+    for split in &process.layout.speciations {
+        for states in [[split.left, split.right], [split.right, split.left]] {
+            let (from, to) =
+                (pool(class, split.parent), [0, 1].map(|side| pool(daughters[side], states[side])));
+            let after: f64 = to.iter().map(|&pool| schedule.log_survival(pool, age)).sum();
+            let log_weight = process.rate_at(split.rate, age).ln() + after - schedule.log_survival(from, age);
+            if log_weight.is_finite() {
+                ways.push((Event { kind: Kind::Speciation, from, to }, log_weight));
+            }
+        }
+    }
+    let heaviest = ways.iter().map(|&(_, log_weight)| log_weight).fold(f64::NEG_INFINITY, f64::max);
+    let split = |(event, log_weight): (Event, f64)| {
+        let weight = (log_weight - heaviest).exp().max(f64::MIN_POSITIVE);
+        Split { event: schedule.add_event(event), from: event.from, weight }
+    };
+    ways.into_iter().map(split).collect()
+}
