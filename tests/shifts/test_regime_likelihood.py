@@ -9,7 +9,7 @@ from cladeflow.shifts.regime_model import RegimeModel
 from plain import regimes as plain
 
 PRIOR = RatePrior(0.3, 0.2)
-POINTS = plain.prior_points(0.3, 0.2, (0.2, 0.2))
+POINTS = plain.prior_points(0.3, 0.2)
 
 
 def loglik(model, regimes, shift_rate):
@@ -70,7 +70,7 @@ def test_one_regime_conditioned_on_itself_is_bamms_value(whales):
 def test_constant_regimes_match_the_plain_solver(radiation, seed, shift_rate, sampling):
     fractions, regimes = uniform(radiation, sampling), random_regimes(radiation, 6, seed)
     expected = plain.loglik(radiation, regimes, shift_rate, fractions, POINTS)
-    for refinement, tolerance in ((1, 1e-2), (2, 1e-3)):
+    for refinement, tolerance in ((1, 1e-2), (2, 1e-4)):
         model = RegimeModel(radiation, fractions, PRIOR, 3.0, refinement=refinement)
         assert loglik(model, regimes, shift_rate) == pytest.approx(expected, abs=tolerance)
 

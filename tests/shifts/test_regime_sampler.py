@@ -18,7 +18,7 @@ def assert_mean(sample, values, expected, error=0.0):
 
 
 def test_the_count_matches_the_oracle(sample, radiation):
-    points = plain.prior_points(sample.model.prior.birth, sample.model.prior.death, (0.45, 0.7))
+    points = plain.prior_points(sample.model.prior.birth, sample.model.prior.death, 0.35)
     exact = plain.posterior_of_count(radiation, 0.8, points, 1.0, steps=60)
     assert exact[0] < 0.4, "the burst should count"
     for count in range(4):
