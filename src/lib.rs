@@ -1,11 +1,14 @@
 //! The numerical core of cladeflow. Only `python` knows about Python.
 
 pub mod error;
+pub mod flow;
+pub mod likelihood;
 pub mod process;
-pub mod regimes;
 #[cfg(feature = "python")]
 mod python;
+pub mod regimes;
 pub mod search;
 pub mod simulate;
 pub mod tree;
+pub mod vector;
 pub mod workers;

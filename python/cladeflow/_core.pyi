@@ -1,8 +1,8 @@
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex, final
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 __version__: str
 optimised: bool
@@ -160,3 +160,30 @@ class Sample:
     def changes(
         self,
     ) -> tuple[NDArray[np.uint32], NDArray[np.float64], NDArray[np.uint32], NDArray[np.uint32]] | None: ...
+
+class Likelihood:
+    def __new__(
+        cls,
+        formula: Formula,
+        parents: NDArray[np.int32],
+        ages: NDArray[np.float64],
+        n_tips: int,
+        kinds: NDArray[np.uint32],
+        weights: NDArray[np.float64],
+        unknown: NDArray[np.bool_],
+        fossil: NDArray[np.bool_] | None = None,
+        ancestors_recorded: bool = False,
+        classes: NDArray[np.uint32] | None = None,
+        root_weights: str | Sequence[float] = ...,
+        condition: str = "madfitz",
+        stem_age: float | None = None,
+        oldest_age: float | None = None,
+        tolerance: float | None = None,
+        negligible: float = 0.0,
+        instructions: str | None = None,
+    ) -> Likelihood: ...
+    def value(self, x: ArrayLike, threads: int) -> float: ...
+    def value_and_gradient(self, x: ArrayLike, threads: int) -> tuple[float, NDArray[np.float64]]: ...
+    def marginals(self, x: ArrayLike, threads: int) -> NDArray[np.float64]: ...
+
+def instruction_sets() -> list[str]: ...

@@ -132,4 +132,14 @@ impl Process {
         let powers = epoch.coefficients.chunks_exact(self.layout.rates);
         powers.rev().fold(0.0, |sum, power| sum * position + power[rate])
     }
+
+    /// In a gradient: adds what follows from the derivative for `rate_at(rate, age)`.
+    pub fn add_rate_bar(&mut self, rate: RateId, age: f64, mut rate_bar: f64) {
+        let epoch = self.epoch_at(age);
+        let Epoch { start, width, coefficients } = &mut self.epochs[epoch];
+        for power in coefficients.chunks_exact_mut(self.layout.rates) {
+            power[rate] += rate_bar;
+            rate_bar *= (age - *start) / *width;
+        }
+    }
 }

@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod allocator;
 pub mod formula;
+pub mod likelihood;
 mod regimes;
 mod runtime;
 mod simulate;
@@ -17,6 +18,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("optimised", !cfg!(debug_assertions))?;
 
     formula::register(module)?;
+    likelihood::register(module)?;
     regimes::register(module)?;
     runtime::register(module)?;
     simulate::register(module)?;

@@ -13,7 +13,6 @@ mod genealogy;
 mod plan;
 mod record;
 mod schedule;
-mod survival;
 mod traits;
 mod trees;
 

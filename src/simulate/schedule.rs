@@ -11,8 +11,8 @@ use rand::RngExt;
 use super::bounds::{Bounds, Polynomials};
 use super::draw::Alias;
 use super::events::{self, Event, Hazard, Kind, Pool};
-use super::survival::SurvivalPiece;
 use crate::error::{Error, Result};
+use crate::flow::SurvivalPiece;
 use crate::process::Process;
 use crate::workers::{Random, Workers};
 

@@ -1,0 +1,49 @@
+//! The flow `Φ(t, s)` that carries a vector of likelihoods from age `s` up to age `t`.
+//!
+//! Ages are cut into cells. For a cell from `a` to `b` we hold the polynomials `Φ(t, a)`, its *rise*, and
+//! `Φ(b, s)`, its *fall*. An edge that leaves its cell is a fall, a transfer over whole cells, and a rise.
+//! An edge that stays inside takes the direct action: a short series on its one vector. So do all edges
+//! where matrices would cost more than they save.
+//!
+//! No matrix is ever inverted, so all factors are non-negative and nothing cancels. Each series runs
+//! until every entry has converged. Together, these keep the smallest entry of a vector as accurate as
+//! the largest, with no check along the way but for underflow.
+
+mod cells;
+mod curve;
+mod direct;
+mod edges;
+mod grid;
+mod series;
+mod structure;
+mod survival;
+mod transfers;
+
+pub use cells::{Flow, FlowGradient, Reversed};
+pub use curve::{SurvivalPiece, survival_curve};
+pub use edges::{BATCH, Carried, Carrier, Crossing};
+pub use grid::{Edge, Grid};
+pub use structure::Structure;
+pub use survival::{RATE_TIMES_AGE_LIMIT, Survival};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Accuracy {
+    pub tolerance: f64,
+    /// Entries under this share of the largest in their vector need not be accurate. It is 0, but for
+    /// states that are points on a grid, whose far tails mean nothing.
+    pub negligible: f64,
+}
+
+impl Default for Accuracy {
+    /// For a whole log-likelihood.
+    fn default() -> Self {
+        Self { tolerance: 1e-6, negligible: 0.0 }
+    }
+}
+
+impl Accuracy {
+    /// The accuracy that each of so many steps needs.
+    fn shared_by(self, steps: f64) -> Self {
+        Self { tolerance: (2.0 * self.tolerance / steps.max(2000.0)).max(1e-13), ..self }
+    }
+}

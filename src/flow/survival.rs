@@ -1,0 +1,588 @@
+//! The chance `p` that a lineage leaves a sampled descendant, and with it the generator `A`.
+//!
+//! Both are held as polynomials on segments of age, each as wide as the tolerance allows.
+
+use std::ops::Range;
+
+use super::Accuracy;
+use super::series::{Generator, Series};
+use super::structure::{Place, Slot, Structure};
+use crate::error::{Error, Result};
+use crate::process::{Process, Pulse};
+use crate::vector::algebra::{
+    Window, add, add_product, add_scaled, evaluate, evaluate_back, largest_magnitude, scale,
+};
+use crate::vector::{Lanes, Real, Space, entries, entries_mut, vectorized};
+use crate::workers::Workers;
+
+const DEGREE: usize = 16;
+/// The most that the norm of `A` may integrate to over a segment. More would cost digits in the series.
+const LARGEST_STEP: f64 = 2.5;
+/// The limit on the fastest rate times the age of the tree, to which time and memory are proportional.
+pub const RATE_TIMES_AGE_LIMIT: f64 = 2e5;
+/// The limit on the numbers that one table may hold.
+pub const TABLE_LIMIT: usize = 1 << 26;
+
+#[derive(Debug, Clone)]
+pub struct Segment {
+    pub start: f64,
+    pub end: f64,
+    pub epoch: usize,
+    /// A pulse is a segment of no width, whose one term is `p` on its younger side.
+    pub pulse: Option<usize>,
+    pub terms: Range<usize>,
+    /// In units of the segment's width.
+    pub generator: Generator,
+    /// A bound on the norm of the generator.
+    pub norm: f64,
+}
+
+/// The numbers of a [`Survival`], or the derivatives for them.
+#[derive(Clone)]
+pub struct SurvivalTables<S: Space> {
+    /// By epoch, a polynomial of slots.
+    pub rates: Vec<S::Lanes>,
+    pub terms: Vec<S::Lanes>,
+    pub generators: Vec<S::Lanes>,
+    pub constants: Vec<S::Real>,
+}
+
+pub struct Survival<'a, S: Space> {
+    pub space: S,
+    pub structure: &'a Structure,
+    pub process: &'a Process,
+    /// Where each epoch's rates are.
+    pub epochs: Vec<Range<usize>>,
+    pub segments: Vec<Segment>,
+    pub tables: SurvivalTables<S>,
+}
+
+/// What the series of one segment is made from.
+struct Step<S: Space> {
+    /// The slots, in units of the segment's width.
+    rates: Vec<S::Lanes>,
+    /// `L - B(·, p)`, which maps `p` to its slope.
+    slope: Vec<S::Lanes>,
+    shape: Generator,
+    terms: Vec<S::Lanes>,
+}
+
+impl<'a, S: Space> Survival<'a, S> {
+    pub fn solve(
+        space: S,
+        structure: &'a Structure,
+        process: &'a Process,
+        horizon: f64,
+        accuracy: Accuracy,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let constants = process.constants.iter().map(|&constant| constant.into()).collect();
+        let room = || Vec::with_capacity(16 * (DEGREE + space.width()) * space.lanes().min(4));
+        let tables = SurvivalTables { rates: Vec::new(), terms: room(), generators: room(), constants };
+        let mut survival =
+            Self { space, structure, process, epochs: Vec::new(), segments: Vec::with_capacity(32), tables };
+        survival.arrange_rates(horizon)?;
+        vectorized!(space, { survival.integrate(horizon, accuracy, workers) })?;
+        Ok(survival)
+    }
+
+    #[inline(always)]
+    pub fn series(&self) -> Series<'a, S> {
+        Series { space: self.space, pattern: &self.structure.pattern }
+    }
+
+    #[inline(always)]
+    pub fn slot<'l>(&self, slots: &'l [S::Lanes], slot: Slot) -> &'l [S::Lanes] {
+        self.space.vector(slots, self.structure.index(self.space, slot))
+    }
+
+    /// How many coefficients the rates of an epoch have.
+    #[inline(always)]
+    pub fn powers(&self, epoch: usize) -> usize {
+        self.process.epochs[epoch].coefficients.len().checked_div(self.structure.layout.rates).unwrap_or(1)
+    }
+
+    /// Whether the rates are the same at all ages.
+    pub fn is_steady(&self) -> bool {
+        self.epochs.len() == 1 && self.powers(0) == 1
+    }
+
+    #[inline(always)]
+    fn position_in_epoch(&self, epoch: usize, age: f64) -> f64 {
+        (age - self.process.epochs[epoch].start) / self.process.epochs[epoch].width
+    }
+
+    /// The slots at an age, from that of `Slot::Birth` on. They are worked out in `room` if they vary.
+    #[inline(always)]
+    pub fn event_rates<'r>(&'r self, epoch: usize, age: f64, room: &'r mut [S::Lanes]) -> &'r [S::Lanes] {
+        let first = self.structure.index(self.space, Slot::Birth) * self.space.lanes();
+        let (rates, size) = (&self.tables.rates[self.epochs[epoch].clone()], first + room.len());
+        let mut end = rates.len();
+        if end == size {
+            return &rates[first..];
+        }
+        let at = self.space.of(self.position_in_epoch(epoch, age));
+        room.copy_from_slice(&rates[end - room.len()..]);
+        while end > size {
+            end -= size;
+            for (sum, &coefficient) in room.iter_mut().zip(&rates[end - size + first..end]) {
+                *sum = sum.times_plus(at, coefficient);
+            }
+        }
+        room
+    }
+
+    #[inline(always)]
+    pub fn event_rates_back(
+        &self,
+        epoch: usize,
+        age: f64,
+        rates_bar: &[S::Lanes],
+        bar: &mut SurvivalTables<S>,
+    ) {
+        let first = self.structure.index(self.space, Slot::Birth) * self.space.lanes();
+        let mut rest = &mut bar.rates[self.epochs[epoch].clone()];
+        let mut power = 1.0;
+        loop {
+            let slots;
+            (slots, rest) = rest.split_at_mut(first + rates_bar.len());
+            add_scaled(&mut slots[first..], rates_bar, self.space.of(power));
+            if rest.is_empty() {
+                return;
+            }
+            power *= self.position_in_epoch(epoch, age);
+        }
+    }
+
+    /// Room for the result of `event_rates`: births, each pair of daughters, and fossils.
+    pub fn event_room(&self) -> Vec<S::Lanes> {
+        self.space.zeros(self.structure.pairs.len() + 2)
+    }
+
+    fn locate(&self, age: f64) -> (&Segment, S::Lanes) {
+        let older = self.segments.partition_point(|segment| segment.end <= age);
+        let segment = &self.segments[older.min(self.segments.len() - 1)];
+        (segment, self.space.of((age - segment.start) / (segment.end - segment.start)))
+    }
+
+    pub fn at(&self, age: f64) -> Vec<S::Lanes> {
+        let (segment, position) = self.locate(age);
+        let mut survival = self.space.zeros(1);
+        evaluate(&self.tables.terms[segment.terms.clone()], position, &mut survival);
+        survival
+    }
+
+    pub fn at_back(&self, age: f64, survival_bar: &[S::Lanes], bar: &mut SurvivalTables<S>) {
+        let (segment, position) = self.locate(age);
+        evaluate_back(&mut bar.terms[segment.terms.clone()], position, survival_bar);
+    }
+
+    /// Takes a vector from the younger side of a pulse to the older.
+    pub fn cross(&self, pulse: usize, younger: &[S::Lanes], older: &mut [S::Lanes]) {
+        older.fill(self.space.zero());
+        for outcome in &self.pulse(pulse).outcomes {
+            entries_mut(older)[outcome.from] +=
+                self.tables.constants[outcome.probability] * entries(younger)[outcome.to];
+        }
+    }
+
+    /// Turns the derivative for the older side into that for the younger.
+    pub fn cross_back(
+        &self,
+        pulse: usize,
+        younger: &[S::Lanes],
+        value_bar: &mut [S::Lanes],
+        constants_bar: &mut [S::Real],
+    ) {
+        let older_bar = entries(value_bar).to_vec();
+        value_bar.fill(self.space.zero());
+        for outcome in &self.pulse(pulse).outcomes {
+            constants_bar[outcome.probability] += older_bar[outcome.from] * entries(younger)[outcome.to];
+            entries_mut(value_bar)[outcome.to] +=
+                older_bar[outcome.from] * self.tables.constants[outcome.probability];
+        }
+    }
+
+    fn pulse(&self, pulse: usize) -> &Pulse {
+        &self.structure.layout.pulses[pulse]
+    }
+
+    fn arrange_rates(&mut self, horizon: f64) -> Result<()> {
+        let (space, structure) = (self.space, self.structure);
+        let size = structure.size(space);
+        let epochs = &self.process.epochs[..=self.process.epoch_at(horizon)];
+        let mut work = 0.0;
+        for (index, epoch) in epochs.iter().enumerate() {
+            let start = self.tables.rates.len();
+            check_size::<S>(start)?;
+            self.tables.rates.resize(start + self.powers(index) * size, space.zero());
+            for power in 0..self.powers(index) {
+                let slots = entries_mut(&mut self.tables.rates[start + power * size..]);
+                let rates = &epoch.coefficients[power * structure.layout.rates..];
+                for &(place, rate, weight) in &structure.terms {
+                    slots[structure.entry(space, place)] += (weight * rates[rate]).into();
+                }
+            }
+            self.epochs.push(start..self.tables.rates.len());
+            let end = epochs.get(index + 1).map_or(horizon, |next| next.start);
+            work += largest_magnitude(space.vector(&self.tables.rates[start..], 0)).to_f64()
+                * (end - epoch.start);
+        }
+        check_work(work)
+    }
+
+    #[inline(always)]
+    fn integrate(&mut self, horizon: f64, accuracy: Accuracy, workers: &Workers) -> Result<()> {
+        let (space, layout) = (self.space, &*self.structure.layout);
+        let mut survival = space.zeros(1);
+        if !layout.is_mk() {
+            for (entry, &sampling) in entries_mut(&mut survival).iter_mut().zip(&layout.sampling) {
+                *entry = self.tables.constants[sampling];
+            }
+        }
+        let mut step = self.new_step();
+        let mut sum = space.zeros(1);
+        let fastest = largest_magnitude(&self.tables.rates[self.epochs[0].clone()]).to_f64();
+        let mut width = (1.0 / fastest).min(horizon);
+        let (mut start, mut epoch, mut pulse, mut failures, mut work) = (0.0, 0, 0, 0, 0.0);
+        while start < horizon {
+            let next_pulse = layout.pulses.get(pulse).map_or(horizon, |pulse| pulse.age);
+            let next_epoch = self.process.epochs.get(epoch + 1).map_or(horizon, |epoch| epoch.start);
+            if next_epoch <= start {
+                epoch += 1;
+                continue;
+            }
+            let mut segment = Segment {
+                start,
+                end: start,
+                epoch,
+                pulse: None,
+                terms: 0..0,
+                generator: Generator::default(),
+                norm: 0.0,
+            };
+            let first_term = self.tables.terms.len();
+            if next_pulse <= start {
+                self.tables.terms.extend_from_slice(&survival);
+                self.cross(pulse, &self.tables.terms[first_term..], &mut survival);
+                self.segments.push(Segment {
+                    pulse: Some(pulse),
+                    terms: first_term..self.tables.terms.len(),
+                    ..segment
+                });
+                pulse += 1;
+                continue;
+            }
+            let knot = next_pulse.min(next_epoch).min(horizon);
+            let steps_left = ((knot - start) / width).ceil();
+            segment.end = if steps_left <= 1.0 { knot } else { start + (knot - start) / steps_left };
+            // Where a narrower step does not help, a state is more transitions away than there are terms.
+            let degree = if layout.is_mk() { 1 } else { DEGREE + 4 * (failures as usize).saturating_sub(2) };
+            self.expand(&segment, degree.max(self.powers(epoch)), &survival, &mut step);
+            evaluate(&step.terms, space.of(1.0), &mut sum);
+            segment.generator = Generator { start: self.tables.generators.len(), ..step.shape };
+            segment.norm = self.append_generator(&step);
+            let excess = self.excess(&step.terms, &sum, accuracy);
+            let growth = (0.9 * excess.powf(-1.0 / DEGREE as f64))
+                .min(0.95 * LARGEST_STEP / segment.norm)
+                .clamp(0.2, 8.0);
+            let proposed = (segment.end - start) * if growth.is_nan() { 0.2 } else { growth };
+            if excess <= 1.0 && segment.norm <= LARGEST_STEP && segment.end > start {
+                // A segment that a knot cut short says little about the next.
+                width = if growth > 1.0 { proposed.max(width) } else { proposed };
+                self.tables.terms.extend_from_slice(&step.terms);
+                survival.copy_from_slice(&sum);
+                (start, failures, work) = (segment.end, 0, work + segment.norm);
+                self.segments.push(Segment { terms: first_term..self.tables.terms.len(), ..segment });
+            } else {
+                self.tables.generators.truncate(segment.generator.start);
+                (width, failures) = (proposed, failures + 1);
+                if failures > 100 + layout.states as u32 / 4 {
+                    return check_work(f64::INFINITY);
+                }
+            }
+            if self.segments.len() % 64 == 63 {
+                workers.check()?;
+                check_work(work / 4.0)?;
+                check_size::<S>(self.tables.generators.len())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn new_step(&self) -> Step<S> {
+        let room = || Vec::with_capacity((DEGREE + 1 + self.space.width()) * self.space.lanes());
+        Step { rates: room(), slope: room(), shape: Generator::default(), terms: room() }
+    }
+
+    #[inline(always)]
+    fn window(&self, segment: &Segment) -> Window {
+        let width = segment.end - segment.start;
+        let length = width / self.process.epochs[segment.epoch].width;
+        Window { start: self.position_in_epoch(segment.epoch, segment.start), length, factor: width }
+    }
+
+    #[inline(always)]
+    fn expand(&self, segment: &Segment, degree: usize, survival: &[S::Lanes], step: &mut Step<S>) {
+        let (space, lanes, series) = (self.space, self.space.lanes(), self.series());
+        let (size, band_size, powers) =
+            (self.structure.size(space), series.band_size(), self.powers(segment.epoch));
+        step.rates.clear();
+        step.rates.extend_from_slice(&self.tables.rates[self.epochs[segment.epoch].clone()]);
+        self.window(segment).apply(&mut step.rates, size, powers * size);
+        let band_powers = if self.structure.pairs.is_empty() { powers } else { degree };
+        step.shape = Generator { start: 0, diagonal: degree * lanes, bands: band_powers * band_size };
+        step.slope.clear();
+        step.slope.resize(step.shape.range().end, space.zero());
+        self.add_linear(&step.rates, 1.0, step.shape, &mut step.slope);
+        step.terms.clear();
+        step.terms.extend_from_slice(survival);
+        step.terms.resize((degree + 1) * lanes, space.zero());
+        for power in 0..degree {
+            let (terms, next) = step.terms.split_at_mut((power + 1) * lanes);
+            for lag in 0..powers.min(power + 1) {
+                let (rates, term) = (&step.rates[lag * size..], space.vector(terms, power - lag));
+                let slope = space.vector_mut(&mut step.slope, power);
+                for ((slope, &birth), &term) in slope.iter_mut().zip(self.slot(rates, Slot::Birth)).zip(term)
+                {
+                    *slope = *slope - birth * term;
+                }
+                for split in &self.structure.unseen_splits {
+                    let rate = entries(rates)[self.structure.entry(space, split.rate)];
+                    let target = self.slope_entry(step.shape, power, split.target);
+                    entries_mut(&mut step.slope)[target] +=
+                        S::Real::from(-0.5) * rate * entries(term)[split.sister];
+                }
+            }
+            let next = &mut next[..lanes];
+            series.convolve::<1>(step.shape.parts(&step.slope), terms, 1, next);
+            if power < powers {
+                add(next, self.slot(&step.rates[power * size..], Slot::Fossil));
+            }
+            scale(next, space.of(1.0 / (power + 1) as f64));
+        }
+    }
+
+    #[inline(always)]
+    fn slope_entry(&self, shape: Generator, power: usize, place: Place) -> usize {
+        let first = match place.slot {
+            Slot::Band(band) => {
+                shape.diagonal + power * self.series().band_size() + band * self.space.lanes()
+            }
+            _ => power * self.space.lanes(),
+        };
+        first * S::Lanes::WIDTH + place.state
+    }
+
+    /// Adds a multiple of `L` to a generator.
+    #[inline(always)]
+    fn add_linear(&self, rates: &[S::Lanes], factor: f64, shape: Generator, list: &mut [S::Lanes]) {
+        let (space, band_size) = (self.space, self.series().band_size());
+        let (diagonal, bands) = shape.parts_mut(list);
+        for (power, slots) in rates.chunks(self.structure.size(space)).enumerate() {
+            add_scaled(space.vector_mut(diagonal, power), slots, space.of(factor));
+            add_scaled(
+                &mut bands[power * band_size..][..band_size],
+                &slots[space.lanes()..],
+                space.of(factor),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn add_linear_back(
+        &self,
+        rates_bar: &mut [S::Lanes],
+        factor: f64,
+        (diagonal, bands): (&[S::Lanes], &[S::Lanes]),
+    ) {
+        let (space, band_size) = (self.space, self.series().band_size());
+        for (power, slots) in rates_bar.chunks_mut(self.structure.size(space)).enumerate() {
+            add_scaled(slots, space.vector(diagonal, power), space.of(factor));
+            add_scaled(
+                &mut slots[space.lanes()..],
+                &bands[power * band_size..][..band_size],
+                space.of(factor),
+            );
+        }
+    }
+
+    /// The states in which a fossil may have been taken without the tree showing it, with their removals.
+    fn unseen_ancestors(&self) -> impl Iterator<Item = (usize, usize)> {
+        let fossils = self.structure.layout.fossils.as_ref().filter(|_| self.structure.unseen_ancestors);
+        fossils.into_iter().flat_map(|fossils| fossils.removal.iter().copied().enumerate())
+    }
+
+    /// Stores `A = 2 (L - B(·, p)) - L`, and returns a bound on its norm.
+    #[inline(always)]
+    fn append_generator(&mut self, step: &Step<S>) -> f64 {
+        let space = self.space;
+        let mut generators = std::mem::take(&mut self.tables.generators);
+        let start = generators.len();
+        generators.extend_from_slice(&step.slope);
+        let generator = &mut generators[start..];
+        scale(generator, space.of(2.0));
+        self.add_linear(&step.rates, -1.0, step.shape, generator);
+        for (state, removal) in self.unseen_ancestors() {
+            let stays = S::Real::from(1.0) - self.tables.constants[removal];
+            for (power, slots) in step.rates.chunks(self.structure.size(space)).enumerate() {
+                entries_mut(generator)[power * space.width() + state] +=
+                    stays * entries(self.slot(slots, Slot::Fossil))[state];
+            }
+        }
+        let mut norm = space.zero();
+        for lane in 0..space.lanes() {
+            let mut row_sums = space.zero();
+            for vector in generator.chunks_exact(space.lanes()) {
+                row_sums += vector[lane].magnitude();
+            }
+            norm = norm.larger(row_sums);
+        }
+        self.tables.generators = generators;
+        norm.largest().to_f64()
+    }
+
+    /// The last terms over what the tolerance allows, in the state where that is largest.
+    #[inline(always)]
+    fn excess(&self, terms: &[S::Lanes], sum: &[S::Lanes], accuracy: Accuracy) -> f64 {
+        let width = self.space.width();
+        let last = entries(&terms[terms.len() - 2 * self.space.lanes()..]);
+        let floor = largest_magnitude(sum).to_f64() * accuracy.negligible;
+        let mut excess: f64 = 1e-300;
+        for (state, &sum) in entries(sum)[..self.structure.layout.states].iter().enumerate() {
+            let factor = sum.scale().1;
+            let relative = |value: S::Real| (value * factor).to_f64().abs();
+            let error = relative(last[width + state]).max(0.2 * relative(last[state]));
+            if error != 0.0 {
+                let ratio = error / (relative(sum) + relative(floor.into()));
+                excess = if ratio.is_nan() { f64::INFINITY } else { excess.max(ratio) };
+            }
+        }
+        excess / accuracy.tolerance
+    }
+
+    /// Runs the solution backwards, and returns the derivatives for the numbers of the process.
+    pub fn gradient(&self, mut bar: SurvivalTables<S>) -> Process {
+        let (space, layout) = (self.space, &*self.structure.layout);
+        let mut survival_bar = space.zeros(1);
+        let (mut step, mut step_bar) = (self.new_step(), self.new_step());
+        vectorized!(space, {
+            for segment in self.segments.iter().rev() {
+                let terms = &self.tables.terms[segment.terms.clone()];
+                if let Some(pulse) = segment.pulse {
+                    self.cross_back(pulse, terms, &mut survival_bar, &mut bar.constants);
+                } else {
+                    self.expand(segment, terms.len() / space.lanes() - 1, space.vector(terms, 0), &mut step);
+                    self.expand_back(segment, (&step, &mut step_bar), &mut survival_bar, &mut bar);
+                }
+            }
+        });
+        if !layout.is_mk() {
+            for (&entry, &sampling) in entries(&survival_bar).iter().zip(&layout.sampling) {
+                bar.constants[sampling] += entry;
+            }
+        }
+        let mut gradient = self.process.zeroed();
+        gradient.constants = bar.constants.iter().map(|constant| constant.to_f64()).collect();
+        for (epoch, range) in gradient.epochs.iter_mut().zip(&self.epochs) {
+            for (power, slots) in bar.rates[range.clone()].chunks(self.structure.size(space)).enumerate() {
+                for &(place, rate, weight) in &self.structure.terms {
+                    let slot_bar = entries(slots)[self.structure.entry(space, place)].to_f64();
+                    epoch.coefficients[power * layout.rates + rate] += weight * slot_bar;
+                }
+            }
+        }
+        gradient
+    }
+
+    /// Takes `survival_bar` from the older end of a segment to the younger.
+    #[inline(always)]
+    fn expand_back(
+        &self,
+        segment: &Segment,
+        (step, step_bar): (&Step<S>, &mut Step<S>),
+        survival_bar: &mut [S::Lanes],
+        bar: &mut SurvivalTables<S>,
+    ) {
+        let (space, lanes, structure) = (self.space, self.space.lanes(), self.structure);
+        let (size, powers) = (structure.size(space), self.powers(segment.epoch));
+        let (birth, fossil) = (structure.index(space, Slot::Birth), structure.index(space, Slot::Fossil));
+        let generator_bar = &bar.generators[segment.generator.range()];
+        let Step { rates: rates_bar, slope: slope_bar, terms: terms_bar, .. } = step_bar;
+        rates_bar.clear();
+        rates_bar.resize(step.rates.len(), space.zero());
+        self.add_linear_back(rates_bar, -1.0, step.shape.parts(generator_bar));
+        for (state, removal) in self.unseen_ancestors() {
+            for power in 0..powers {
+                let entry_bar = entries(generator_bar)[power * space.width() + state];
+                let rate = power * size * S::Lanes::WIDTH + fossil * space.width() + state;
+                entries_mut(rates_bar)[rate] +=
+                    entry_bar * (S::Real::from(1.0) - self.tables.constants[removal]);
+                bar.constants[removal] += S::Real::from(-1.0) * entry_bar * entries(&step.rates)[rate];
+            }
+        }
+        slope_bar.clear();
+        slope_bar.extend_from_slice(generator_bar);
+        scale(slope_bar, space.of(2.0));
+        terms_bar.clear();
+        terms_bar.extend_from_slice(&bar.terms[segment.terms.clone()]);
+        evaluate_back(terms_bar, space.of(1.0), survival_bar);
+        for power in (0..step.shape.diagonal / lanes).rev() {
+            let (earlier_bar, next_bar) = terms_bar.split_at_mut((power + 1) * lanes);
+            let next_bar = &mut next_bar[..lanes];
+            scale(next_bar, space.of(1.0 / (power + 1) as f64));
+            if power < powers {
+                add(space.vector_mut(&mut rates_bar[power * size..], fossil), next_bar);
+            }
+            let terms = (&step.terms[..(power + 1) * lanes], &mut *earlier_bar);
+            self.series().convolve_back(
+                step.shape.parts(&step.slope),
+                step.shape.parts_mut(slope_bar),
+                terms,
+                1,
+                next_bar,
+            );
+            let unseen_bar = next_bar;
+            unseen_bar.copy_from_slice(space.vector(slope_bar, power));
+            scale(unseen_bar, space.of(-1.0));
+            for lag in 0..powers.min(power + 1) {
+                let (rates, rates_bar) = (&step.rates[lag * size..], &mut rates_bar[lag * size..]);
+                let (term, term_bar) =
+                    (space.vector(&step.terms, power - lag), space.vector_mut(earlier_bar, power - lag));
+                add_product(space.vector_mut(rates_bar, birth), unseen_bar, term);
+                add_product(term_bar, unseen_bar, space.vector(rates, birth));
+                for split in &structure.unseen_splits {
+                    let half = S::Real::from(-0.5)
+                        * entries(slope_bar)[self.slope_entry(step.shape, power, split.target)];
+                    let rate = structure.entry(space, split.rate);
+                    entries_mut(rates_bar)[rate] += half * entries(term)[split.sister];
+                    entries_mut(term_bar)[split.sister] += half * entries(rates)[rate];
+                }
+            }
+        }
+        survival_bar.copy_from_slice(space.vector(terms_bar, 0));
+        self.add_linear_back(rates_bar, 1.0, step.shape.parts(slope_bar));
+        self.window(segment).apply_back(&mut bar.rates[self.epochs[segment.epoch].clone()], size, rates_bar);
+    }
+}
+
+fn check_work(rate_times_age: f64) -> Result<()> {
+    if rate_times_age <= RATE_TIMES_AGE_LIMIT {
+        return Ok(());
+    }
+    Err(Error::OutOfRange(format!(
+        "The fastest rate times the age of the tree is past the limit of {RATE_TIMES_AGE_LIMIT}. \
+         Check that the rates are in the time unit of the tree."
+    )))
+}
+
+pub fn check_size<S: Space>(lanes: usize) -> Result<()> {
+    if lanes * S::Lanes::WIDTH <= TABLE_LIMIT {
+        return Ok(());
+    }
+    Err(Error::OutOfRange(
+        "These rates need more memory than the limit allows. Use fewer states or epochs, or check that \
+         the rates are in the time unit of the tree."
+            .into(),
+    ))
+}

@@ -1,0 +1,143 @@
+//! What happens to vectors at a node: the join of two daughters, and the taking of a fossil.
+
+use super::evaluation::{Class, ClassGradient};
+use crate::vector::algebra::{add_scaled, dot};
+use crate::vector::{Lanes, Real, Space, entries, entries_mut};
+
+/// The join of two daughters at a split. `rates` are as from [`crate::flow::Survival::event_rates`].
+#[derive(Clone, Copy)]
+pub struct Join<'a, S: Space> {
+    pub space: S,
+    pub pairs: &'a [(usize, usize)],
+    pub rates: &'a [S::Lanes],
+    pub left: &'a [S::Lanes],
+    pub right: &'a [S::Lanes],
+}
+
+impl<S: Space> Join<'_, S> {
+    /// The likelihood of both daughters, if they start in a pair of states in either order.
+    #[inline(always)]
+    fn either_way(self, (first, second): (usize, usize)) -> S::Lanes {
+        let (left, right) = (entries(self.left), entries(self.right));
+        self.space.splat((left[first] * right[second] + left[second] * right[first]) * 0.5.into())
+    }
+
+    #[inline(always)]
+    pub fn apply(self, out: &mut [S::Lanes]) {
+        let Self { space, pairs, rates, left, right } = self;
+        for lane in 0..space.lanes() {
+            out[lane] = rates[lane] * left[lane] * right[lane];
+        }
+        for (index, &pair) in pairs.iter().enumerate() {
+            add_scaled(out, space.vector(rates, 1 + index), self.either_way(pair));
+        }
+    }
+
+    /// Sets the derivatives for the daughters, in their slots, and adds those for the rates.
+    #[inline(always)]
+    pub fn back(
+        self,
+        out_bar: &[S::Lanes],
+        (slots_bar, slots): (&mut [S::Lanes], [usize; 2]),
+        rates_bar: &mut [S::Lanes],
+    ) {
+        let Self { space, pairs, rates, left, right } = self;
+        for lane in 0..space.lanes() {
+            let weighted = out_bar[lane] * rates[lane];
+            slots_bar[slots[0] * space.lanes() + lane] = weighted * right[lane];
+            slots_bar[slots[1] * space.lanes() + lane] = weighted * left[lane];
+            rates_bar[lane] = (left[lane] * right[lane]).times_plus(out_bar[lane], rates_bar[lane]);
+        }
+        for (index, &(first, second)) in pairs.iter().enumerate() {
+            add_scaled(space.vector_mut(rates_bar, 1 + index), out_bar, self.either_way((first, second)));
+            let half = dot(space.vector(rates, 1 + index), out_bar) * 0.5.into();
+            for (slot, sister) in [(slots[0], entries(right)), (slots[1], entries(left))] {
+                let daughter_bar = entries_mut(space.vector_mut(slots_bar, slot));
+                daughter_bar[first] += half * sister[second];
+                daughter_bar[second] += half * sister[first];
+            }
+        }
+    }
+}
+
+/// A fossil: `ψ (r + (1 - r) E)` if it left no sampled descendant, and `ψ (1 - r)` if it did.
+pub struct Fossil<'a, S: Space> {
+    class: &'a Class<'a, S>,
+    kind: usize,
+    place: (usize, f64),
+    rate: Vec<S::Real>,
+    removal: &'a [usize],
+    /// The chance of leaving a sampled descendant. It is absent for an ancestor, which is known to.
+    survival: Option<Vec<S::Lanes>>,
+}
+
+impl<'a, S: Space> Fossil<'a, S> {
+    /// `place` is the epoch and the age.
+    pub fn new(class: &'a Class<'a, S>, kind: usize, place: (usize, f64), is_ancestor: bool) -> Self {
+        let survival = &class.flow.survival;
+        let mut room = survival.event_room();
+        let rates = entries(survival.event_rates(place.0, place.1, &mut room));
+        Self {
+            class,
+            kind,
+            place,
+            rate: rates[rates.len() - survival.space.width()..].to_vec(),
+            removal: survival.structure.layout.fossils.as_ref().map_or(&[], |fossils| &fossils.removal),
+            survival: (!is_ancestor).then(|| survival.at(place.1)),
+        }
+    }
+
+    /// The chance that the lineage outlives its sampling.
+    fn stays(&self, state: usize) -> S::Real {
+        let constants = &self.class.flow.survival.process.constants;
+        self.removal.get(state).map_or(0.0, |&removal| 1.0 - constants[removal]).into()
+    }
+
+    /// The chance of what followed the sampling, and its slope in `stays`.
+    fn sequel(&self, state: usize) -> (S::Real, S::Real) {
+        let (zero, one) = (S::Real::from(0.0), S::Real::from(1.0));
+        match &self.survival {
+            None => (self.stays(state), one),
+            Some(survival) => {
+                let survival = entries(survival)[state];
+                let unseen = one - self.stays(state) * survival;
+                (if unseen > zero { unseen } else { zero }, zero - survival)
+            }
+        }
+    }
+
+    fn taken(&self, state: usize) -> S::Real {
+        self.rate[state] * self.sequel(state).0
+    }
+
+    pub fn vector(&self, out: &mut [S::Lanes]) {
+        self.class.tips.shown(self.kind, &|state| self.taken(state), out);
+    }
+
+    pub fn back(&self, out_bar: &[S::Lanes], bar: &mut ClassGradient<S>) {
+        let (survival, bar) = (&self.class.flow.survival, &mut bar.flow.survival);
+        let taken_bar =
+            self.class.tips.shown_back(self.kind, &|state| self.taken(state), out_bar, &mut bar.constants);
+        let (mut rates_bar, mut survival_bar) = (survival.event_room(), survival.space.zeros(1));
+        let first = entries(&rates_bar).len() - survival.space.width();
+        for (state, (&taken_bar, &removal)) in taken_bar.iter().zip(self.removal).enumerate() {
+            let (sequel, slope) = self.sequel(state);
+            let sequel_bar = taken_bar * self.rate[state];
+            entries_mut(&mut rates_bar)[first + state] = taken_bar * sequel;
+            entries_mut(&mut survival_bar)[state] = S::Real::from(-1.0) * sequel_bar * self.stays(state);
+            bar.constants[removal] += S::Real::from(-1.0) * sequel_bar * slope;
+        }
+        survival.event_rates_back(self.place.0, self.place.1, &rates_bar, bar);
+        if self.survival.is_some() {
+            survival.at_back(self.place.1, &survival_bar, bar);
+        }
+    }
+}
+
+/// Brings the largest entry of a vector near 1. Returns the exponent taken out, and the factor applied.
+#[inline(always)]
+pub fn normalise<S: Space>(space: S, vector: &mut [S::Lanes]) -> (i64, S::Real) {
+    let (exponent, factor) = crate::vector::algebra::largest_magnitude(vector).scale();
+    crate::vector::algebra::scale(vector, space.splat(factor));
+    (exponent, factor)
+}

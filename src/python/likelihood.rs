@@ -1,0 +1,155 @@
+//! A likelihood, prepared once for a model, a tree and its tips.
+
+use std::sync::Arc;
+
+use numpy::{AllowTypeChange, IntoPyArray, PyArray1, PyArray2, PyArrayLike1, PyArrayLike2, PyArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::formula::PyFormula;
+use super::runtime::compute;
+use crate::flow::Accuracy;
+use crate::likelihood::{Condition, Likelihood, Objective, Observations, Root, Weights};
+use crate::vector::InstructionSet;
+
+type Column<'py, T> = PyArrayLike1<'py, T, AllowTypeChange>;
+
+const INSTRUCTION_SETS: [(&str, InstructionSet); 3] = [
+    ("baseline", InstructionSet::Baseline),
+    ("avx2", InstructionSet::Avx2),
+    ("avx512", InstructionSet::Avx512),
+];
+const CONDITIONS: [(&str, Condition); 4] = [
+    ("none", Condition::None),
+    ("madfitz", Condition::Madfitz),
+    ("herr_als", Condition::HerrAls),
+    ("stem", Condition::Stem),
+];
+const WEIGHTS: [(&str, Weights); 5] = [
+    ("likelihood", Weights::Likelihood),
+    ("conditioned", Weights::Conditioned),
+    ("max", Weights::Max),
+    ("equal", Weights::Equal),
+    ("equilibrium", Weights::Equilibrium),
+];
+
+fn named<T, const N: usize>(options: [(&str, T); N], name: &str) -> PyResult<T> {
+    let found = options.into_iter().find(|option| option.0 == name);
+    found.map(|option| option.1).ok_or_else(|| PyValueError::new_err(format!("no option is named {name}")))
+}
+
+#[derive(FromPyObject)]
+enum RootWeights {
+    Named(String),
+    Given(Vec<f64>),
+}
+
+/// A copy in row order. Python could write to a borrowed array while we work without the GIL.
+fn copied<T: numpy::Element + Copy>(column: &Column<T>) -> Vec<T> {
+    column.as_array().to_vec()
+}
+
+#[pyclass(frozen, name = "Likelihood", module = "cladeflow._core")]
+pub struct PyLikelihood(pub Arc<Objective>);
+
+#[pymethods]
+impl PyLikelihood {
+    #[new]
+    #[pyo3(signature = (
+        formula, parents, ages, n_tips, kinds, weights, unknown, fossil=None, ancestors_recorded=false,
+        classes=None, root_weights=RootWeights::Named("likelihood".into()), condition="madfitz", stem_age=None,
+        oldest_age=None, tolerance=None, negligible=0.0, instructions=None,
+    ))]
+    #[expect(clippy::too_many_arguments)]
+    fn new(
+        py: Python<'_>,
+        formula: &PyFormula,
+        parents: Column<i32>,
+        ages: Column<f64>,
+        n_tips: usize,
+        kinds: Column<u32>,
+        weights: PyArrayLike2<f64, AllowTypeChange>,
+        unknown: Column<bool>,
+        fossil: Option<Column<bool>>,
+        ancestors_recorded: bool,
+        classes: Option<Column<u32>>,
+        root_weights: RootWeights,
+        condition: &str,
+        stem_age: Option<f64>,
+        oldest_age: Option<f64>,
+        tolerance: Option<f64>,
+        negligible: f64,
+        instructions: Option<&str>,
+    ) -> PyResult<Self> {
+        let (parents, ages, kinds, unknown) =
+            (copied(&parents), copied(&ages), copied(&kinds), copied(&unknown));
+        let (fossil, classes) = (fossil.as_ref().map(copied), classes.as_ref().map(copied));
+        let weights: Vec<f64> = weights.as_array().iter().copied().collect();
+        if kinds.len() != n_tips {
+            return Err(PyValueError::new_err("each tip needs a kind"));
+        }
+        let observations = Observations {
+            parents: &parents,
+            ages: &ages,
+            kinds: &kinds,
+            weights: &weights,
+            unknown: &unknown,
+            fossil: fossil.as_deref(),
+            ancestors_recorded,
+            classes: classes.as_deref(),
+        };
+        let weights = match root_weights {
+            RootWeights::Named(name) => named(WEIGHTS, &name)?,
+            RootWeights::Given(weights) => Weights::Given(weights),
+        };
+        let root = Root { weights, condition: named(CONDITIONS, condition)?, stem_age, oldest_age };
+        let formula = formula.0.clone();
+        let mut likelihood = py.detach(|| Likelihood::new(observations, formula.layouts(), root))?;
+        likelihood.accuracy =
+            Accuracy { tolerance: tolerance.unwrap_or(likelihood.accuracy.tolerance), negligible };
+        if let Some(name) = instructions {
+            likelihood.instructions = named(INSTRUCTION_SETS, name)?;
+        }
+        Ok(Self(Arc::new(Objective { formula, likelihood })))
+    }
+
+    fn value(&self, py: Python<'_>, x: Column<f64>, threads: usize) -> PyResult<f64> {
+        let x = copied(&x);
+        compute(py, threads, |workers| self.0.value(&x, workers))
+    }
+
+    fn value_and_gradient<'py>(
+        &self,
+        py: Python<'py>,
+        x: Column<f64>,
+        threads: usize,
+    ) -> PyResult<(f64, Bound<'py, PyArray1<f64>>)> {
+        let x = copied(&x);
+        let (value, gradient) = compute(py, threads, |workers| self.0.value_and_gradient(&x, workers))?;
+        Ok((value, gradient.into_pyarray(py)))
+    }
+
+    fn marginals<'py>(
+        &self,
+        py: Python<'py>,
+        x: Column<f64>,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (x, states) = (copied(&x), self.0.likelihood.states());
+        let table = compute(py, threads, |workers| self.0.marginals(&x, workers))?;
+        let shape = [table.len() / states, states];
+        table.into_pyarray(py).reshape(shape)
+    }
+}
+
+/// The instruction sets that this processor runs, the fastest last.
+#[pyfunction]
+fn instruction_sets() -> Vec<&'static str> {
+    let available = InstructionSet::available();
+    INSTRUCTION_SETS.into_iter().filter(|(_, set)| available.contains(set)).map(|(name, _)| name).collect()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
+    module.add_class::<PyLikelihood>()
+}

@@ -1,0 +1,258 @@
+//! Vectors with one entry per state, held in SIMD lanes.
+//!
+//! The kernel is written once, against a [`Space`]. Up to 8 states fill a single [`Lanes`] whose size
+//! is known at compile time; more take several; and where a float's range is too small, each entry is a
+//! [`Wide`] number. A list of vectors is a flat slice of lanes, and a matrix is the list of its columns.
+//! Entries past the last state are padding, which never feeds back into a state.
+
+pub mod algebra;
+mod dispatch;
+mod wide;
+
+use std::ops::{Add, AddAssign, Mul, Sub};
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x2, f64x4, f64x8};
+
+pub use dispatch::{InstructionSet, Kernel};
+pub use wide::Wide;
+
+pub trait Arithmetic:
+    Copy + Send + Sync + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + AddAssign
+{
+}
+
+impl<T> Arithmetic for T where
+    T: Copy + Send + Sync + Add<Output = T> + Sub<Output = T> + Mul<Output = T> + AddAssign
+{
+}
+
+pub trait Real: Arithmetic + PartialOrd + From<f64> + Into<Wide> {
+    /// Entries that are smaller than this, but not 0, could underflow unseen in the products that follow.
+    const SMALLEST_SAFE: f64;
+    fn from_wide(value: Wide) -> Self;
+    fn to_f64(self) -> f64;
+    /// An exponent near this positive number's, and 2 to the power of minus that.
+    fn scale(self) -> (i64, Self);
+}
+
+impl Real for f64 {
+    const SMALLEST_SAFE: f64 = 1e-60;
+
+    fn from_wide(value: Wide) -> Self {
+        value.to_f64()
+    }
+
+    #[inline(always)]
+    fn to_f64(self) -> f64 {
+        self
+    }
+
+    #[inline(always)]
+    fn scale(self) -> (i64, Self) {
+        let biased = (self.to_bits() >> 52) & 0x7ff;
+        (biased as i64 - 1023, f64::from_bits(2046u64.wrapping_sub(biased) << 52))
+    }
+}
+
+/// A few numbers that the processor handles at once.
+///
+/// # Safety
+/// The type must be laid out as `[Self::Real; Self::WIDTH]`.
+pub unsafe trait Lanes: Arithmetic {
+    type Real: Real;
+    const WIDTH: usize;
+    /// `value` in every lane. `self` only vouches for the instruction set.
+    fn filled(self, value: Self::Real) -> Self;
+    /// Runs `work` compiled for this instruction set.
+    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R;
+    fn times_plus(self, factor: Self, addend: Self) -> Self;
+    fn magnitude(self) -> Self;
+    fn larger(self, other: Self) -> Self;
+    /// The smaller of `self` and the magnitude of `other`, ignoring zeros in `other`.
+    fn smaller_unless_zero(self, other: Self) -> Self;
+    fn total(self) -> Self::Real;
+    fn largest(self) -> Self::Real;
+}
+
+macro_rules! float_lanes {
+    ($name:ident, $width:literal) => {
+        // SAFETY: fearless_simd documents this layout.
+        unsafe impl<I: Simd> Lanes for $name<I> {
+            type Real = f64;
+            const WIDTH: usize = $width;
+
+            #[inline(always)]
+            fn filled(self, value: f64) -> Self {
+                Self::splat(self.simd, value)
+            }
+
+            #[inline(always)]
+            fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+                self.simd.vectorize(work)
+            }
+
+            #[inline(always)]
+            fn times_plus(self, factor: Self, addend: Self) -> Self {
+                self.mul_add(factor, addend)
+            }
+
+            #[inline(always)]
+            fn magnitude(self) -> Self {
+                self.abs()
+            }
+
+            #[inline(always)]
+            fn larger(self, other: Self) -> Self {
+                self.max(other)
+            }
+
+            #[inline(always)]
+            fn smaller_unless_zero(self, other: Self) -> Self {
+                self.min(other.simd_eq(0.0).select(self.filled(1.0), other.abs()))
+            }
+
+            #[inline(always)]
+            fn total(self) -> f64 {
+                self.reduce_sum()
+            }
+
+            #[inline(always)]
+            fn largest(self) -> f64 {
+                self.reduce_max()
+            }
+        }
+    };
+}
+
+float_lanes!(f64x2, 2);
+float_lanes!(f64x4, 4);
+float_lanes!(f64x8, 8);
+
+#[inline(always)]
+pub fn entries<L: Lanes>(lanes: &[L]) -> &[L::Real] {
+    // SAFETY: `Lanes` promises the layout.
+    unsafe { std::slice::from_raw_parts(lanes.as_ptr().cast(), lanes.len() * L::WIDTH) }
+}
+
+#[inline(always)]
+pub fn entries_mut<L: Lanes>(lanes: &mut [L]) -> &mut [L::Real] {
+    // SAFETY: `Lanes` promises the layout.
+    unsafe { std::slice::from_raw_parts_mut(lanes.as_mut_ptr().cast(), lanes.len() * L::WIDTH) }
+}
+
+/// The vectors of one process: their kind of number, and their length.
+pub trait Space: Copy + Send + Sync {
+    type Real: Real;
+    type Lanes: Lanes<Real = Self::Real>;
+    /// Whether a vector is a single `Lanes`.
+    const SMALL: bool;
+
+    fn zero(self) -> Self::Lanes;
+
+    /// How many `Lanes` make a vector.
+    fn lanes(self) -> usize;
+
+    /// How many entries a vector has, padding included. It is 2 or a multiple of 4.
+    #[inline(always)]
+    fn width(self) -> usize {
+        self.lanes() * Self::Lanes::WIDTH
+    }
+
+    /// How many `Lanes` make a matrix.
+    #[inline(always)]
+    fn square(self) -> usize {
+        self.width() * self.lanes()
+    }
+
+    #[inline(always)]
+    fn splat(self, value: Self::Real) -> Self::Lanes {
+        self.zero().filled(value)
+    }
+
+    #[inline(always)]
+    fn of(self, value: f64) -> Self::Lanes {
+        self.splat(value.into())
+    }
+
+    fn zeros(self, vectors: usize) -> Vec<Self::Lanes> {
+        vec![self.zero(); vectors * self.lanes()]
+    }
+
+    #[inline(always)]
+    fn vector(self, list: &[Self::Lanes], index: usize) -> &[Self::Lanes] {
+        &list[index * self.lanes()..(index + 1) * self.lanes()]
+    }
+
+    #[inline(always)]
+    fn vector_mut(self, list: &mut [Self::Lanes], index: usize) -> &mut [Self::Lanes] {
+        &mut list[index * self.lanes()..(index + 1) * self.lanes()]
+    }
+
+    #[inline(always)]
+    fn matrix(self, list: &[Self::Lanes], index: usize) -> &[Self::Lanes] {
+        &list[index * self.square()..(index + 1) * self.square()]
+    }
+
+    #[inline(always)]
+    fn matrix_mut(self, list: &mut [Self::Lanes], index: usize) -> &mut [Self::Lanes] {
+        &mut list[index * self.square()..(index + 1) * self.square()]
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Small<L>(L);
+
+impl<L: Lanes> Space for Small<L> {
+    type Real = L::Real;
+    type Lanes = L;
+    const SMALL: bool = true;
+
+    #[inline(always)]
+    fn zero(self) -> L {
+        self.0.filled(0.0.into())
+    }
+
+    #[inline(always)]
+    fn lanes(self) -> usize {
+        1
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Large<L>(L, usize);
+
+impl<L: Lanes> Large<L> {
+    fn new(any: L, states: usize) -> Self {
+        let width = if states <= 2 { 2 } else { states.next_multiple_of(4) };
+        Self(any, width.div_ceil(L::WIDTH))
+    }
+}
+
+impl<L: Lanes> Space for Large<L> {
+    type Real = L::Real;
+    type Lanes = L;
+    const SMALL: bool = false;
+
+    #[inline(always)]
+    fn zero(self) -> L {
+        self.0.filled(0.0.into())
+    }
+
+    #[inline(always)]
+    fn lanes(self) -> usize {
+        self.1
+    }
+}
+
+/// Compiles a block for the instruction set of a space. Only what is inlined into it gains.
+macro_rules! vectorized {
+    ($space:expr, $body:block) => {
+        $crate::vector::Lanes::vectorize(
+            $crate::vector::Space::zero($space),
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+pub(crate) use vectorized;
