@@ -116,7 +116,7 @@ impl TreeFile {
         let (span, translations) = &self.trees[index];
         let mut parsed = newick::parse(Cursor { text, at: span.start }, span.end)?;
         if let Some(translation) = self.translations[..*translations].last() {
-            parsed.names = translation.apply(&parsed.names)?;
+            parsed.names = translation.apply(&parsed.names, text.len())?;
         }
         let names = if parsed.names.iter().all(str::is_empty) {
             Names::Numbered(parsed.names.len())
@@ -163,7 +163,7 @@ fn translate_table(cursor: &mut Cursor) -> Result<Translation> {
 }
 
 impl Translation {
-    fn apply(&self, tokens: &PackedNames) -> Result<PackedNames> {
+    fn apply(&self, tokens: &PackedNames, file_size: usize) -> Result<PackedNames> {
         let is_number = |token: &str| token.parse::<u64>().is_ok();
         let mut strays =
             tokens.iter().filter(|&token| is_number(token) && !self.names.contains_key(token)).peekable();
@@ -179,6 +179,20 @@ impl Translation {
                 )));
             }
         }
-        Ok(tokens.iter().map(|token| self.names.get(token).map_or(token, String::as_str)).collect())
+        let (mut names, mut size) = (PackedNames::default(), 0);
+        for token in tokens.iter() {
+            let name = self.names.get(token).map_or(token, String::as_str);
+            // Only repeats can outgrow the file, and they could do so without bound.
+            size += name.len();
+            if size > file_size {
+                let repeat = tokens.repeats().first().map_or(token, |&tip| tokens.get(tip));
+                return Err(Error::Input(format!(
+                    "Many tips have a duplicate name, such as that of token {repeat}. Use each token of the \
+                     translate table once."
+                )));
+            }
+            names.push(name);
+        }
+        Ok(names)
     }
 }
