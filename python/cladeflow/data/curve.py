@@ -13,7 +13,7 @@ from ..runtime import PathLike, Saveable
 from .files import naming
 from .numbers import as_number, read_numbers
 from .states import is_missing
-from .table import Table
+from .table import Table, is_title
 from .table_files import read_table
 from .wording import counted, quoted
 
@@ -75,9 +75,9 @@ def read_curve(
     with naming(path):
         table = _below_header(table)
         header = table.header or ()
-        others = [
-            at for at in range(len(header)) if header[at] or (not any(header) and any(table.columns[at]))
-        ]
+        others = [at for at, cells in enumerate(table.columns) if any(map(_is_number, cells))]
+        # An unnamed column beside named ones holds the numbers of the rows.
+        others = [at for at in others if header[at] or not any(header)]
         if column is not None:
             others = [at for at in others if at != table.find_column(column)]
         if not others:
@@ -90,14 +90,23 @@ def read_curve(
         return Curve(_numbers(table, ages, decimal), _numbers(table, values[0], decimal))
 
 
+def _is_number(cell: str) -> bool:
+    return as_number(cell) is not None
+
+
 def _below_header(table: Table) -> Table:
-    header = None
+    """The data begin with the first run of rows that hold numbers, if one of those holds two."""
+    header = start = None
     for index, row in enumerate(table.top_rows()):
-        numbers = sum(as_number(cell) is not None for cell in row)
+        numbers = sum(map(_is_number, row))
+        if numbers and start is None and (header is not None or not is_title(row)):
+            start = index
         if numbers > 1:
-            return table.split_at(index, header)
+            return table.split_at(index if start is None else start, header)
         if not numbers and sum(map(bool, row)) > 1:
-            header = index
+            start = None
+            if header is None or not any(map(_AGE_HEADING.match, table.row(header))):
+                header = index
     raise InputError(f"Expected an age and a value in each row, but the table begins {quoted(table.row(0))}.")
 
 

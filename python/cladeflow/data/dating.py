@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # All are shares of the root age.
 ROUNDING = 2e-5  # Six significant digits leave up to 1e-5.
-CLEAR_GAP = 1e-3  # Rounding is never blamed for more.
+CLEAR_GAP = 1e-3  # No wider gap is repaired unasked.
 MAX_DECLARED_GAP = 0.02  # Even the user's word moves a tip no further.
 _ARITHMETIC = 1e-12
 _LONE_OUTGROUP = 0.25
@@ -35,7 +35,8 @@ def with_all_living(tree: Tree) -> Tree:
         raise InputError(
             f"The tree is not dated to the present (ultrametric): {counted(real.size, 'tip')} of "
             f"{tree.n_tips:,} fall short by more than rounding, with a root age of {tree.root_age:.6g}. "
-            f"The worst: {_with_gaps(tree, real[np.argsort(-gaps[real], kind='stable')])}. {_likely_cause(tree)}"
+            f"The worst: {_with_gaps(tree, real[np.argsort(-gaps[real], kind='stable')])}. "
+            f"{_likely_cause(tree)}"
         )
     return tree._with_tip_ages(np.zeros(tree.n_tips))
 
@@ -58,9 +59,9 @@ def with_fossils(tree: Tree) -> Tree:
         living = _clearly_living(tree)
         if living.sum() == 1 < tree.n_tips:
             raise InputError(
-                f"Only {tree.tip_name(int(gaps.argmin()))!r} reaches the youngest age in the tree, so it may be "
-                "a living species or just the last fossil. When reading the tree, name the living tips with "
-                "living=[...], or give the age of the youngest tip with youngest_age=."
+                f"Only {tree.tip_name(int(gaps.argmin()))!r} reaches the youngest age in the tree, so it may "
+                "be a living species or just the last fossil. When reading the tree, name the living tips "
+                "with living=[...], or give the age of the youngest tip with youngest_age=."
             )
     return tree._with_tip_ages(np.where(living, 0.0, gaps)) if gaps[living].any() else tree
 
@@ -92,7 +93,8 @@ def _with_living(tree: Tree, tips: NDArray[np.int64]) -> Tree:
     if (far := tips[gaps[tips] - gaps.min() > MAX_DECLARED_GAP * tree.root_age]).size:
         raise InputError(
             f"{counted(far.size, 'tip')} named as living fall short of the youngest tip by over "
-            f"{MAX_DECLARED_GAP:.0%} of the root age: {_with_gaps(tree, far)}. Check the names and the dating."
+            f"{MAX_DECLARED_GAP:.0%} of the root age: {_with_gaps(tree, far)}. Check the names and the "
+            "dating."
         )
     present = gaps[tips].min()
     ages = gaps - present
@@ -109,11 +111,12 @@ def _with_living(tree: Tree, tips: NDArray[np.int64]) -> Tree:
 def _clearly_living(tree: Tree) -> NDArray[np.bool_]:
     gaps = tree.tip_ages - tree.tip_ages.min()
     living = gaps <= ROUNDING * tree.root_age
-    fossil = gaps > CLEAR_GAP * tree.root_age
+    # Lengths with few decimals can leave a living tip well short.
+    fossil = gaps > _rounding_bounds(tree, CLEAR_GAP, MAX_DECLARED_GAP)
     if living.sum() >= _WITNESSES:
         # Tips that agree closely show how exact the tree is, and so narrow the doubt from both sides.
         far_beyond = gaps > _STANDS_OUT * np.quantile(gaps[living], 0.75)
-        far_beyond &= gaps > _rounding_bounds(tree, least=ROUNDING / 2)
+        far_beyond &= gaps > _rounding_bounds(tree, ROUNDING / 2, MAX_DECLARED_GAP)
         fossil |= far_beyond & (gaps > 10 * ROUNDING * tree.root_age)
         living &= ~far_beyond
     if (doubtful := np.flatnonzero(~living & ~fossil)).size:
@@ -123,10 +126,10 @@ def _clearly_living(tree: Tree) -> NDArray[np.bool_]:
             f"At the present: {listed(map(tree.tip_name, np.flatnonzero(living)))}. "
             "When reading the tree, name the living tips with living=[...]."
         )
-    return living
+    return np.asarray(living)
 
 
-def _rounding_bounds(tree: Tree, least: float = ROUNDING) -> NDArray[np.float64]:
+def _rounding_bounds(tree: Tree, least: float = ROUNDING, most: float = CLEAR_GAP) -> NDArray[np.float64]:
     """How far each tip may fall short, given the decimals of the lengths and the edges that add up."""
     lengths = tree.lengths[:-1]
     unit = 0.0
@@ -138,8 +141,8 @@ def _rounding_bounds(tree: Tree, least: float = ROUNDING) -> NDArray[np.float64]
     levels = tree.core.levels()[: tree.n_tips]
     edges = levels + levels[tree.tip_ages.argmin()]
     # Each edge errs evenly within half a unit. Allow five standard deviations of the sum, or its extreme.
-    bounds = unit * np.minimum(5 * np.sqrt(edges / 12), edges / 2)
-    return np.clip(bounds, least * tree.root_age, CLEAR_GAP * tree.root_age)
+    bounds = unit * np.minimum(5 * np.sqrt(edges / 12), edges / 2) + _ARITHMETIC * tree.root_age
+    return np.asarray(np.clip(bounds, least * tree.root_age, most * tree.root_age))
 
 
 def _with_gaps(tree: Tree, tips: Iterable[int]) -> str:

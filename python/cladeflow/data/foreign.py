@@ -34,8 +34,8 @@ def arrays_of(tree: Any) -> dict[str, Any]:
     if hasattr(tree, "parent_array"):
         return _tskit(tree)
     raise InputError(
-        f"Expected a tree, not {type(tree).__name__}. Use cf.read_tree(path) or cf.Tree.from_newick(text), or "
-        "give a tree from DendroPy, Biopython, ete or tskit."
+        f"Expected a tree, not {type(tree).__name__}. Use cf.read_tree(path) or cf.Tree.from_newick(text), "
+        "or give a tree from DendroPy, Biopython, ete or tskit."
     )
 
 

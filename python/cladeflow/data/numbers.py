@@ -56,7 +56,7 @@ def _decimal_mark(cells: Sequence[str]) -> str:
         )
     if either and not (point or comma):
         raise InputError(
-            f'The mark in {either} may be a decimal mark or may group thousands. Say which with decimal="," or '
-            'decimal=".", or write the numbers with a decimal point and no grouping.'
+            f'The mark in {either} may be a decimal mark or may group thousands. Say which with decimal="," '
+            'or decimal=".", or write the numbers with a decimal point and no grouping.'
         )
     return "," if comma else "."

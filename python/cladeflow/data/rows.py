@@ -1,4 +1,4 @@
-"""Settling a table against a tree: which column holds the names, where the header is, and which row is whose."""
+"""Settling a table against a tree: the column of names, the header, and the tip of each row."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from .wording import counted, listed, quoted
 
 _SUGGESTIONS = 10
 _SAMPLED_ROWS = 2000
+_PLAIN_HEADINGS = {"", "species", "taxon", "tip", "name"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class NameMatch:
         matched = self.n_tips - self.tips_without_row
         text = f"{matched:,} of {counted(self.n_tips, 'tip')} have a row"
         if self.tips_without_row:
-            text += f"; {self.tips_without_row:,} without one are unknown"
+            text += f"; {self.tips_without_row:,} without one, taken as unknown"
         if self.rows_without_tip:
             text += f"; {counted(self.rows_without_tip, 'row')} not on the tree"
         return f"{text}. {_suggest(self.near_matches)}".strip()
@@ -60,6 +61,17 @@ class Rows:
     @property
     def titles(self) -> list[str]:
         return [self.table.title(column) for column in self.columns]
+
+    @property
+    def on_tree(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.tips >= 0)
+
+    def refuse_unclear_names(self) -> None:
+        if (unclear := np.flatnonzero(self.tips == AMBIGUOUS)).size:
+            raise InputError(
+                f"Several tips, which differ only in case or spacing, match {counted(unclear.size, 'name')} "
+                f"in the table: {listed(map(self.describe, unclear))}. Spell each exactly as the tree does."
+            )
 
     def describe(self, row: int | np.intp) -> str:
         return f"{self.names[row]!r}" + ("" if self.table.lines is None else f" ({self.table.place(row)})")
@@ -91,13 +103,7 @@ def settle(tree: Tree, table: Table, chosen: Sequence[str | int], tip_column: st
         raise InputError(
             "The table has names but no states. Separate the columns by commas, tabs or semicolons."
         )
-    names = table.columns[at]
-    if (unclear := np.flatnonzero(tips == AMBIGUOUS)).size:
-        raise InputError(
-            f"{counted(unclear.size, 'name')} in the table match several tips that differ only in case or "
-            f"spacing: {quoted(names.take(unclear))}. Spell each exactly as the tree does."
-        )
-    return Rows(table, at, tuple(columns), tips, _count(tree, names, tips))
+    return Rows(table, at, tuple(columns), tips, _count(tree, table.columns[at], tips))
 
 
 def _best_column(tree: Tree, table: Table, candidates: Sequence[int]) -> tuple[int, NDArray[np.int32]]:
@@ -124,8 +130,8 @@ def _best_column(tree: Tree, table: Table, candidates: Sequence[int]) -> tuple[i
     rivals = [at for at in rivals if not _counts_rows(table, at)] or rivals
     if any(not np.array_equal(found[at], found[rivals[0]]) for at in rivals):
         raise InputError(
-            f"Columns {quoted(map(table.title, rivals))} match the tree's names equally well, but differently. "
-            "Choose with tip_column=, or remove the others."
+            f"Columns {quoted(map(table.title, rivals))} match the tree's names equally well, but "
+            "differently. Choose with tip_column=, or remove the others."
         )
     return rivals[0], found[rivals[0]]
 
@@ -134,14 +140,14 @@ def _no_match(tree: Tree, table: Table, candidates: Sequence[int]) -> str:
     near = [pair for at in candidates[:10] for pair in table.columns[at].near_matches(tree.core.names())]
     rows = "; ".join(quoted(table.row(row), 3) for row in range(min(table.n_rows, 3)))
     return (
-        f"No name in the table matches a tip of the tree. The tree has {quoted(tree.core.names(), 3)}, and the "
-        f"table begins {rows}. Check that the files belong together, that both spell names in the same form, "
-        f"and that commas, tabs or semicolons separate the columns. {_suggest(near)}"
+        f"No name in the table matches a tip of the tree. The tree has {quoted(tree.core.names(), 3)}, and "
+        f"the table begins {rows}. Check that the files belong together, that both spell names in the same "
+        f"form, and that commas, tabs or semicolons separate the columns. {_suggest(near)}"
     ).strip()
 
 
 def _find_header(table: Table, tip_column: int, tips: NDArray[np.int32]) -> tuple[int, int | None]:
-    """Where the rows of data begin, and which row is the header. Neither can come after a row that matches."""
+    """Where the data begin, and which row is the header. Neither can come after a row that matches."""
     top = table.top_rows()[: int(np.argmax(tips != -1))]
     others = [at for at in range(len(table.columns)) if at != tip_column]
 
@@ -172,9 +178,6 @@ def _find_header(table: Table, tip_column: int, tips: NDArray[np.int32]) -> tupl
         return header + 1, header
     start = next((index for index, row in enumerate(top) if not is_title(row)), len(top))
     return start, None
-
-
-_PLAIN_HEADINGS = {"", "species", "taxon", "tip", "name"}
 
 
 def _counts_rows(table: Table, at: int) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from ..errors import InputError
 from .numbers import as_number
@@ -16,6 +16,7 @@ MAX_STATES = 4096
 _MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 _TRUTH = {"false": 0.0, "true": 1.0}
 _SEPARATORS = "_,:;.&-/ "
+_PREFIXES = {"a", "an", "in", "un", "non", "sub", "semi", "eu"}
 
 
 def is_missing(cell: str) -> bool:
@@ -79,8 +80,8 @@ def join_labels(parts: Sequence[Sequence[str]]) -> tuple[str, ...]:
     return tuple(separator.join(label) for label in parts)
 
 
-def distinct_states(counts: Mapping[str, int]) -> tuple[str, ...]:
-    """The states among these cells, in order, each in its commonest spelling. A likely misspelling is refused."""
+def group_spellings(counts: Mapping[str, int]) -> dict[str, list[str]]:
+    """The states among these cells, in order, each in its commonest spelling and with all its spellings."""
     if len(counts) > MAX_STATES:
         raise InputError(too_many_states(len(counts)))
     numbers = Vocabulary((), counts)
@@ -88,57 +89,49 @@ def distinct_states(counts: Mapping[str, int]) -> tuple[str, ...]:
     for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
         number = numbers.number(cell)
         spellings.setdefault(number if number is not None else _loose(cell), []).append(cell)
-    totals = {cells[0]: sum(counts[cell] for cell in cells) for cells in spellings.values()}
-    for cells in spellings.values():
-        # A letter in the other case may well be another state, as with alleles.
-        if len(cells) > 1 and numbers.number(cells[0]) is None and len(cells[0]) <= 2:
-            raise InputError(
-                f"{quoted(cells)} differ only in case. Spell them alike, or name the states if they do differ."
-            )
-    _refuse_slips(totals)
-    return tuple(sorted(totals, key=lambda state: (state.count("+"), _order(state))))
+    ordered = sorted(spellings.values(), key=lambda cells: _order(cells[0]))
+    return {cells[0]: cells for cells in ordered}
 
 
-def _order(state: str) -> tuple[bool, float, str]:
+def _order(state: str) -> tuple[int, bool, float, str]:
     number = _TRUTH.get(state.casefold(), as_number(state))
-    return number is None, number or 0.0, state
+    return state.count("+"), number is None, number or 0.0, state
 
 
-def _refuse_slips(totals: Mapping[str, int]) -> None:
-    """A state is suspect if it is spelt almost like a much commoner one, or stands all but alone among many tips."""
+def likely_slips(counts: Mapping[str, int]) -> Iterator[str]:
+    """Complaints about states that are spelt almost like a much commoner one, or stand all but alone."""
+    spellings = group_spellings(counts)
+    totals = {state: sum(counts[cell] for cell in cells) for state, cells in spellings.items()}
     n_tips, commonest = sum(totals.values()), sorted(totals, key=lambda state: -totals[state])[:50]
     for state, count in totals.items():
-        commoner = [other for other in commonest if totals[other] >= 3 * count]
         is_word = as_number(state) is None and "+" not in state
-        alike = difflib.get_close_matches(state, commoner, 1, 0.75) if is_word else []
-        if alike and (re.findall(r"\d+", state) != re.findall(r"\d+", alike[0]) or _extends(state, alike[0])):
-            alike = []
+        # A letter in the other case may well be another state, as with alleles.
+        if is_word and len(state) <= 2 and len(spellings[state]) > 1:
+            yield (
+                f"{quoted(spellings[state])} differ only in case. Spell them alike, or name the model's "
+                "states if they do differ."
+            )
+        commoner = [other for other in commonest if totals[other] >= 3 * count]
+        alike = difflib.get_close_matches(state[:100], commoner, 1, 0.75) if is_word else []
+        alike = [other for other in alike if not _differ_on_purpose(state, other)]
         lone = count <= 1 + n_tips // 2000 and n_tips >= 10 * len(totals) and "+" not in state
         if alike or lone:
             like = f", and looks like {alike[0]!r} ({totals[alike[0]]:,})" if alike else ""
-            raise InputError(
-                f"The state {state!r} is held by only {count:,} of {n_tips:,} tips{like}. If it is a slip, mend "
-                "it or mark it as unknown. If it is real, name all the model's states."
+            yield (
+                f"The state {quoted([state])} is held by only {count:,} of {n_tips:,} tips{like}. If it is a "
+                "slip, mend it or mark it as unknown. If it is real, name all the model's states."
             )
 
 
-def _extends(state: str, other: str) -> bool:
-    """Whether a prefix makes another word of it, as in asexual or nonsocial."""
+def _differ_on_purpose(state: str, other: str) -> bool:
+    """By a number, or by a prefix as in asexual or nonsocial."""
     short, long = sorted((state, other), key=len)
-    return long.endswith(short) and long.removesuffix(short).strip("-_ ") in {
-        "a",
-        "an",
-        "in",
-        "un",
-        "non",
-        "sub",
-        "semi",
-        "eu",
-    }
+    prefixed = long.endswith(short) and long.removesuffix(short).strip("-_ ") in _PREFIXES
+    return prefixed or re.findall(r"\d+", state) != re.findall(r"\d+", other)
 
 
 def too_many_states(count: int) -> str:
     return (
-        f"There are {count:,} different states, past the limit of {MAX_STATES:,}. Check the column; if the trait "
-        "is continuous, bin it with traits.cut(edges, labels) or use QuaSSE."
+        f"There are {count:,} different states, past the limit of {MAX_STATES:,}. Check the column; if the "
+        "trait is continuous, bin it with traits.cut(edges, labels) or use QuaSSE."
     )

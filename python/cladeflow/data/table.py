@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 from .. import _core
 from ..errors import InputError
 from .cells import cell_text, cell_texts
+from .states import alternatives, is_missing
 from .wording import quoted
 
 # A header is looked for among this many rows.
 _TOP_ROWS = 100
+_NAME_HEADING = re.compile("species|spp?|taxon|taxa|tips?|names?|label|id|binomial")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,8 @@ class Table:
     """The names of the columns, once they are known."""
     lines: NDArray[np.uint32] | None = None
     """The line of the file that holds each row."""
+    nested: bool = False
+    """Whether each tip came with a list or a dict of values."""
 
     def __post_init__(self) -> None:
         if not self.columns or not self.n_rows:
@@ -62,12 +67,14 @@ class Table:
         if named < len(names):
             filled = np.array([bool(cell) for cell in self.columns[named]])
             # R's write.table leaves the column of row names out of the header.
-            if named == len(names) - 1 and names[0] and not is_name_heading(names[0]) and filled.mean() > 0.5:
+            has_row_names = not is_name_heading(names[0]) or all(map(str.isdecimal, self.columns[0]))
+            if named == len(names) - 1 and names[0] and has_row_names and filled.mean() > 0.5:
                 names = ["", *names[:-1]]
             elif filled.any():
                 raise InputError(
-                    f"The header names {named} columns, but {self.place(filled.argmax())} has more. Name each "
-                    "column, and put quotes around any cell that holds the separator, such as a decimal comma."
+                    f"The header names {named} columns, but {self.place(filled.argmax())} has more. Name "
+                    "each column, and put quotes around any cell that holds the separator, such as a decimal "
+                    "comma."
                 )
         return Table(self.columns, tuple(names), self.lines)
 
@@ -102,11 +109,11 @@ class Table:
 
     def _to_state(self) -> dict[str, Any]:
         columns = [column.to_state() for column in self.columns]
-        return {"columns": columns, "header": self.header, "lines": self.lines}
+        return {"columns": columns, "header": self.header, "lines": self.lines, "nested": self.nested}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Table:
-        return cls(tuple(map(_core.Texts.from_state, state["columns"])), state["header"], state["lines"])
+        return cls(**{**state, "columns": tuple(map(_core.Texts.from_state, state["columns"]))})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._from_state, (self._to_state(),)
@@ -121,21 +128,7 @@ def is_title(row: Sequence[str]) -> bool:
 
 
 def is_name_heading(text: str) -> bool:
-    words = {
-        "species",
-        "sp",
-        "spp",
-        "taxon",
-        "taxa",
-        "tip",
-        "tips",
-        "name",
-        "names",
-        "label",
-        "id",
-        "binomial",
-    }
-    return not words.isdisjoint(_folded(text.replace(".", " ")).split())
+    return any(map(_NAME_HEADING.fullmatch, _folded(text.replace(".", " ")).split()))
 
 
 def table_of(source: Any) -> Table:
@@ -152,8 +145,8 @@ def table_of(source: Any) -> Table:
     if isinstance(source, Mapping):
         return _keyed(list(source), list(source.values()))
     raise InputError(
-        f"Expected traits, not {type(source).__name__}. Use cf.read_traits(path), or give a dict or Series from "
-        "tip name to state, or a frame."
+        f"Expected traits, not {type(source).__name__}. Use cf.read_traits(path), or give a dict or Series "
+        "from tip name to state, or a frame."
     )
 
 
@@ -162,15 +155,26 @@ def _keyed(tips: list[Any], values: list[Any]) -> Table:
     several = [kind for kind in types if issubclass(kind, Mapping | list | tuple | np.ndarray)]
     if not several:
         return Table((cell_texts(tips), cell_texts(values)), ("tip", "state"))
-    if any(cell_text(value) for value in values if type(value) not in several):
-        raise InputError(
-            "Some tips have one value and some several. Give all in one form, and None if unknown."
-        )
-    rows = [
-        value if isinstance(value, Mapping) else dict(enumerate(value)) if type(value) in several else None
-        for value in values
-    ]
-    keys = list({key: None for row in rows if row for key in row})
-    columns = [cell_texts([row.get(key) if row else None for row in rows]) for key in keys]
     by_name = any(issubclass(kind, Mapping) for kind in several)
-    return Table((cell_texts(tips), *columns), ("tip", *(cell_text(key) if by_name else "" for key in keys)))
+
+    def as_row(value: Any) -> Mapping[str, Any]:
+        if isinstance(value, Mapping):
+            return {cell_text(key): item for key, item in value.items()}
+        if type(value) in several and not by_name:
+            return {str(key): item for key, item in enumerate(value)}
+        if type(value) not in several and is_missing(cell_text(value)):
+            return {}
+        if type(value) not in several and by_name:
+            return dict.fromkeys(alternatives(cell_text(value)), 1)
+        raise InputError("Only some tips have a list of values. Give all in one form, and None if unknown.")
+
+    rows = list(map(as_row, values))
+    if not by_name and len({len(row) for row in rows if row}) > 1:
+        raise InputError(
+            "The tips' lists differ in length. Give each tip one value for every state or trait."
+        )
+    keys = list({key: None for row in rows for key in row})
+    columns = [cell_texts([row.get(key) for row in rows]) for key in keys]
+    return Table(
+        (cell_texts(tips), *columns), ("tip", *(key if by_name else "" for key in keys)), nested=True
+    )

@@ -12,6 +12,7 @@ import numpy as np
 from .. import _core
 from ..errors import InputError
 from ..runtime import PathLike
+from ..runtime.export import without_text_mark
 from .cells import cell_texts
 from .files import is_workbook, naming, read_bytes
 from .table import Table
@@ -46,6 +47,8 @@ def _from_text(text: str) -> Table:
     if delimiter == "\t" and "\t\t" in text and _is_aligned_by_tabs(text):
         text = re.sub("\t+", "\t", text)
     columns, lines = _core.split_table(text, ord(delimiter))
+    if "\"'" in text:
+        columns = [_core.Texts(map(without_text_mark, column)) for column in columns]
     return Table(tuple(columns), None, lines)
 
 
@@ -55,7 +58,7 @@ def _sample(text: str) -> list[str]:
 
 
 def _delimiter(text: str) -> str:
-    """The mark that splits the most lines. Names hold spaces and numbers commas, so those are the last choices."""
+    """The mark that splits the most lines. Names hold spaces and numbers commas, so those come last."""
     lines = _sample(text)
     split = {mark: sum(mark in line for line in lines) for mark in "\t;,"}
     spaced = sum(len(line.split()) > 1 for line in lines)
@@ -89,9 +92,11 @@ def _from_workbook(content: bytes, sheet: str | None) -> Table:
         raise
     except Exception as error:  # openpyxl has no error type of its own for a damaged file.
         raise InputError(f"This workbook cannot be read ({error}). Save it again as .xlsx or CSV.") from None
+    # Notes beside the table are usually a single column.
+    pages = {title: rows for title, rows in pages.items() if max(map(_filled, rows.values())) > 1} or pages
     if len(pages) != 1:
         raise InputError(
-            f"Expected one sheet with cells, and found {len(pages)}. Choose with sheet= among "
+            f"Expected one sheet with a table, and found {len(pages)}. Choose with sheet= among "
             f"{quoted(book.sheetnames, 20)}, or save the table by itself."
         )
     (rows,) = pages.values()
@@ -102,14 +107,19 @@ def _from_workbook(content: bytes, sheet: str | None) -> Table:
     return Table(tuple(column for column in columns if any(column)), None, np.fromiter(rows, np.uint32))
 
 
+def _filled(row: tuple[Any, ...]) -> int:
+    return sum(cell is not None for cell in row)
+
+
 def _rows_of(page: Any) -> dict[int, tuple[Any, ...]]:
     page.reset_dimensions()  # Programs often misstate them, which would cut the table short.
-    rows, width = {}, 1
+    rows: dict[int, tuple[Any, ...]] = {}
+    width = 1
     for line, row in enumerate(page.iter_rows(values_only=True), start=1):
         width = max(width, len(row))
         if line > MAX_WORKBOOK_CELLS or width * len(rows) > MAX_WORKBOOK_CELLS:
             raise InputError(f"The sheet is past the limit of {MAX_WORKBOOK_CELLS:,} cells. Save it as CSV.")
-        if any(cell is not None for cell in row):
+        if _filled(row):
             rows[line] = row
     return rows
 
@@ -124,19 +134,26 @@ def _from_nexus(text: str) -> Table:
     try:
         block = Nexus(text, config=Config(hyphenminus_is_text=True)).characters
         matrix = block.get_matrix() if block else None
+        n_taxa = block.DIMENSIONS.ntax if block else None
     except Exception as error:  # commonnexus reports faults by assertions and several built-in errors.
         raise InputError(
             f"The NEXUS matrix cannot be read ({type(error).__name__}: {str(error)[:200]}). Check that NTAX, "
             "NCHAR and SYMBOLS agree with the rows, or save the table as CSV."
         ) from None
-    if not matrix:
+    if matrix is None:
         raise InputError(
             "This NEXUS file has no DATA or CHARACTERS block with a matrix. Give the file of traits."
         )
+    if not matrix or len(matrix) != (n_taxa or len(matrix)):
+        raise InputError(
+            f"The NEXUS matrix has {len(matrix):,} whole rows of different names, but NTAX is {n_taxa}. "
+            "Check that each name comes once, and that each row has NCHAR characters."
+        )
     characters = list(next(iter(matrix.values())))
     columns = [cell_texts([_nexus_cell(row.get(name)) for row in matrix.values()]) for name in characters]
+    titles = [f"character {name}" if name.isdecimal() else name for name in characters]
     # The names come last, so that a character's number is its position.
-    return Table((*columns, cell_texts(matrix)), (*characters, "tip"))
+    return Table((*columns, cell_texts(matrix)), (*titles, "tip"))
 
 
 def _nexus_cell(value: Any) -> Any:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _core
 from ..errors import InputError
 from ..runtime import PathLike, Saveable, write_csv
-from .cells import cell_text
+from .cells import cell_text, cell_texts
 from .files import naming
 from .numbers import read_numbers
 from .rows import Rows, settle
@@ -77,7 +77,8 @@ def numbers_of(cells: _core.Texts, decimal: str | None) -> NDArray[np.float64]:
     values = read_numbers(cells, decimal)
     if bad := [cell for cell in cells.take(np.flatnonzero(~np.isfinite(values))) if not is_missing(cell)]:
         raise InputError(
-            f"The trait must be a finite number, unlike {quoted(bad)}. Mend such values, or list them in unknown=."
+            f"The trait must be a finite number, unlike {quoted(bad)}. Mend such values, or list them in "
+            "unknown=."
         )
     return values
 
@@ -105,7 +106,7 @@ class Traits(Saveable):
         tip_column: Column | None = None,
         decimal: str | None = None,
     ) -> Traits:
-        """Traits from a dict, a Series, or a frame of pandas or Polars. The options are those of `read_traits`."""
+        """Traits from a dict, a Series, or a frame of pandas or Polars, with `read_traits`'s options."""
         if decimal not in {None, ".", ","}:
             raise InputError(f'decimal is "." or ",", not {decimal!r}.')
         table = source if isinstance(source, Table) else table_of(source)
@@ -155,12 +156,15 @@ class Traits(Saveable):
         ):
             raise InputError(
                 f"{counted(len(names), 'label')} need {len(names) - 1} rising edges between the bins, or "
-                f"{len(names) + 1} with the outer ones. Got {edges}."
+                f"{len(names) + 1} with the outer ones. Got {edges!r}."
             )
         return replace(self, steps=(*self.steps, Binning(bounds, names)))
 
     def settle(self, tree: Tree) -> Rows:
-        return settle(tree, self.table, self.columns, self.tip_column)
+        """The table with its header found, and the tip of each row."""
+        rows = settle(tree, self.table, self.columns, self.tip_column)
+        rows.refuse_unclear_names()
+        return rows
 
     def cells(
         self, rows: Rows, column: int, which: NDArray[np.int64]
@@ -176,18 +180,17 @@ class Traits(Saveable):
         return cells, codes
 
     def to_frame(self, tree: Tree | None = None) -> pd.DataFrame:
-        """The traits as text, by tip name and in the tree's order. Only a file or a frame needs the `tree`."""
+        """The traits as text, by tip name and in the tree's order. Only a file or frame needs `tree`."""
         import pandas as pd
 
         with naming(self.source):
             rows = self.settle(tree or self._star())
-            which = np.flatnonzero(rows.tips >= 0)
+            which = rows.on_tree
             columns = {}
             for title, column in zip(rows.titles, rows.columns, strict=True):
                 cells, codes = self.cells(rows, column, which)
-                columns[title] = np.array([None if is_missing(cell) else cell for cell in cells], object)[
-                    codes
-                ]
+                states = [None if is_missing(cell) else cell for cell in cells]
+                columns[title] = np.array(states, dtype=object)[codes]
         names = np.array(tree.tip_names if tree else list(rows.names), dtype=object)
         frame = pd.DataFrame(columns, index=pd.Index(names[rows.tips[which]], name="tip"))
         if frame.index.has_duplicates:
@@ -204,8 +207,14 @@ class Traits(Saveable):
         return frame.iloc[:, 0]
 
     def write(self, path: PathLike, tree: Tree | None = None) -> None:
-        """Writes `to_frame` as CSV."""
-        write_csv(self.to_frame(tree), path)
+        """Writes `to_frame` as CSV, which `read_traits` reads back."""
+        frame = self.to_frame(tree)
+        for title, column in frame.items():
+            cells = cell_texts(column)
+            numbers = cells.numbers()
+            if (numbers % 1 > 0).any() and cell_texts(numbers) == cells:
+                frame[title] = numbers
+        write_csv(frame, path)
 
     def _star(self) -> Tree:
         """A stand-in for the tree, where the column of names is already known."""
@@ -219,7 +228,8 @@ class Traits(Saveable):
         chosen = f", column {quoted(map(str, self.columns))}" if self.columns else ""
         origin = f" from {self.source}" if self.source else ""
         first = self.table.header or self.table.row(0)
-        return f"<Traits{origin}: {counted(self.table.n_rows, 'row')} of {quoted(first, 8)}{chosen}>"
+        size = counted(self.table.n_rows, "row" if self.table.header else "line")
+        return f"<Traits{origin}: {size} of {quoted(first, 8)}{chosen}>"
 
 
 def _several(value: Any) -> tuple[Any, ...]:

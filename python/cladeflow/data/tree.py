@@ -148,7 +148,7 @@ class Tree(Saveable):
 
     @cached_property
     def ages(self) -> NDArray[np.float64]:
-        """Each node's time before the present, which is the youngest tip unless the tree was told otherwise."""
+        """Each node's time before the present, which by default is the youngest tip."""
         return self.core.ages()
 
     @cached_property
@@ -194,7 +194,7 @@ class Tree(Saveable):
         return self._names.find(as_texts(names))
 
     def tips(self, names: Iterable[str]) -> NDArray[np.int64]:
-        """The numbers of the named tips. Case, spaces and underscores matter only where they tell tips apart."""
+        """The numbers of the named tips. Case, spaces and underscores matter only to tell tips apart."""
         queries = as_texts([names] if isinstance(names, str) else names)
         found = self.find(queries)
         if (found == AMBIGUOUS).any():
@@ -272,7 +272,7 @@ class Tree(Saveable):
         return Tree(self.core.resolve_polytomies(resolve_seed(seed)))
 
     def lineages(self, ages: ArrayLike) -> NDArray[np.int64]:
-        """The number of lineages just before each age. At age 0 these are the living tips; above the root, 1."""
+        """The number of lineages just before each age: the living tips at age 0, and 1 above the root."""
         tree = dating.repaired_if_possible(self)
         ended = np.searchsorted(np.sort(tree.ages), ages, side="right")
         begun = np.searchsorted(np.sort(tree.ages[tree.parents[:-1]]), ages, side="right")

@@ -32,7 +32,8 @@ def read_tree(
     trees = read_trees(path, living=living, youngest_age=youngest_age)
     if index is None and len(trees) > 1:
         raise InputError(
-            f"{path} holds {len(trees):,} trees. Choose one with index=0, or read them all with cf.read_trees."
+            f"{path} holds {len(trees):,} trees. Choose one with index=0, or read them all with "
+            "cf.read_trees."
         )
     if not -len(trees) <= (index or 0) < len(trees):
         raise InputError(f"{path} holds {counted(len(trees), 'tree')}, numbered from 0, so none is {index}.")

@@ -32,7 +32,7 @@ _NEXUS_SUFFIXES = {".nex", ".nexus", ".nxs"}
 _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0),
     ".bz2": lambda file: bz2.BZ2File(file, "wb"),
-    ".xz": lambda file: lzma.LZMAFile(file, "wb", preset=0),
+    ".xz": lambda file: lzma.LZMAFile(file, "wb", preset=0),  # noqa: SIM115
 }
 
 

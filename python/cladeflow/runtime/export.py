@@ -26,6 +26,11 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _ALTERED_BY_A_SPREADSHEET.match(cell) else cell
 
 
+def without_text_mark(cell: str) -> str:
+    """A cell as it was before `write_csv` protected it."""
+    return cell[1:] if cell.startswith("'") and _as_text(cell[1:]) == cell else cell
+
+
 def write_csv(table: pd.DataFrame | pd.Series[Any], path: PathLike) -> None:
     """Writes a table in UTF-8, with every digit of its numbers.
 

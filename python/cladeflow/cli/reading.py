@@ -1,0 +1,32 @@
+"""Options of the readers of trees and tables, which their messages point to."""
+
+import click
+
+from .options import together
+
+
+def _names(
+    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
+) -> str | list[str] | None:
+    names = [name.strip() for text in given for name in text.split(",") if name.strip()]
+    return "all" if names == ["all"] else names or None
+
+
+present = together(
+    click.option(
+        "--living",
+        multiple=True,
+        metavar="NAMES",
+        callback=_names,
+        help="The living tips, with commas, or all.",
+    ),
+    click.option("--youngest-age", type=float, help="How long before the present the youngest tip lived."),
+)
+"""Passes `living` and `youngest_age`, for `read_tree`."""
+
+layout = together(
+    click.option("--tip-column", help="The table's column of names. Default: the one that matches the tree."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is unclear."),
+    click.option("--sheet", help="The sheet of a workbook that has several tables."),
+)
+"""Passes `tip_column`, `decimal` and `sheet`, for `read_traits`."""
