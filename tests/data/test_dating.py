@@ -1,0 +1,85 @@
+"""Rounding is repaired, real gaps are refused, and living tips are not confused with fossils."""
+
+import cladeflow as cf
+import numpy as np
+import pytest
+
+
+def star(gaps, root_age=100.0):
+    """Tips t1, t2, ... that end so far before the present."""
+    lengths = [root_age - gap for gap in gaps]
+    return cf.Tree.from_arrays([len(gaps)] * len(gaps) + [-1], lengths=[*lengths, 0])
+
+
+@pytest.mark.parametrize("digits", [".6f", ".6g", ".4f"])
+def test_rounding_is_repaired_at_the_tips_alone(digits):
+    ages = np.cumsum(np.random.default_rng(1).exponential(0.3, 100))
+    text = f"(t0:{ages[0]:{digits}},t1:{ages[0]:{digits}})"
+    for tip in range(1, 100):
+        text = f"({text}:{ages[tip] - ages[tip - 1]:{digits}},t{tip + 1}:{ages[tip]:{digits}})"
+    tree = cf.Tree.from_newick(text)
+    dated = tree.dated()
+    assert tree.tip_ages.any()
+    assert not dated.tip_ages.any()
+    assert dated.ages[101:].tolist() == tree.ages[101:].tolist()
+    np.testing.assert_allclose(dated.ages[101:], ages, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("gaps", "message"),
+    [
+        ([0, 0, 0, 5, 20], r"2 tips of 5 fall short.*t5 \(20\), t4 \(5\).*fossils"),
+        ([0, 11.1, 23.4, 37.2, 45.9], "looks undated"),
+        ([0, 7, 7, 7, 7], "these run past them: t1"),
+        ([0, 0, 0, 0, 0.0123456789], r"t5 \(0.01235\)"),
+    ],
+)
+def test_real_gaps_are_refused(gaps, message):
+    with pytest.raises(cf.InputError, match=message):
+        star(gaps).dated()
+
+
+def test_clear_fossils_keep_their_ages():
+    tree = star([0, 1e-6, 2e-6, 30]).dated(fossils=True)
+    assert tree.tip_ages.tolist() == [0, 0, 0, 30]
+    assert tree.fossil_names() == ["t4"]
+
+
+def test_a_young_fossil_stands_out_in_an_exact_tree():
+    assert star([0, 0, 0, 0, 0, 0.0512345]).fossil_names() == ["t6"]
+
+
+@pytest.mark.parametrize(
+    ("tree", "message"),
+    [
+        (star([0, 0.004, 0.012, 30]), "2 tips may be living or fossil"),
+        (star([0, 0, 0, 0, 0.1, 12.3], root_age=20.5), r"1 tip may be living or fossil.*t5"),
+        (star([0, 10, 30]), "Only 't1' reaches the youngest age"),
+    ],
+)
+def test_doubtful_tips_are_refused(tree, message):
+    with pytest.raises(cf.InputError, match=message):
+        tree.dated(fossils=True)
+
+
+def test_the_user_says_which_tips_live():
+    tree = star([0, 0.004, 0.012, 30])
+    assert tree.with_present(living=["t1", "t2"]).fossil_names() == ["t3", "t4"]
+    assert not star([0, 0.5, 1]).with_present(living="all").dated().tip_ages.any()
+    with pytest.raises(cf.InputError, match="named as living fall short"):
+        tree.with_present(living="all")
+    with pytest.raises(cf.InputError, match="cannot be fossils: t1"):
+        tree.with_present(living=["t2"])
+
+
+def test_a_clade_that_died_out():
+    tree = cf.Tree.from_newick("((a:1,b:2):1,c:1);", youngest_age=66)
+    assert tree.dated(fossils=True).ages.tolist() == [67, 66, 68, 68, 69]
+    assert tree.fossil_names() == ["a", "b", "c"]
+
+
+def test_lone_outgroup_is_pointed_out():
+    ingroup = ",".join(f"t{tip}:10" for tip in range(12))
+    (note,) = cf.Tree.from_newick(f"(({ingroup}):20,lizard:30);").notes()
+    assert "lizard is a lone outgroup: without it the root age is 10, not 30" in note
+    assert cf.Tree.from_newick(f"(({ingroup}):1,sister:11);").notes() == []
