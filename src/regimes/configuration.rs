@@ -110,6 +110,17 @@ impl<'a> Configuration<'a> {
         (regime.place, regime.parent, regime.region) = (place, parent, region);
     }
 
+    /// Gives a carved slot the rates and profile of another, if that profile serves at its place.
+    pub fn share_profile(&mut self, from: usize, to: usize) -> bool {
+        let [from, to] = self.slots.get_disjoint_mut([from, to]).expect("the slots differ");
+        let serves = !self.branches.varying && from.profile.len() >= to.region.len();
+        if serves {
+            to.rates = from.rates;
+            to.profile.clone_from(&from.profile);
+        }
+        serves
+    }
+
     /// What the log-likelihood gains by a regime, against leaving its region to its parent.
     pub fn gain(&self, slot: usize) -> f64 {
         let regime = &self[slot];

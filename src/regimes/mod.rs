@@ -9,6 +9,7 @@ mod background;
 mod branches;
 mod configuration;
 mod grid;
+mod guide;
 mod model;
 mod moves;
 mod sampler;

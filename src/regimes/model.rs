@@ -6,6 +6,7 @@ use rand_distr::weighted::WeightedAliasIndex;
 use super::background::{Background, BackgroundTable};
 use super::branches::{BIRTHS, Branches, HOLDS_ROOT, Place};
 use super::grid::{Jet, TERMS, quintic};
+use super::guide::log_bayes_factors;
 use super::survival::{Inflow, Step};
 use super::{RatePrior, Rates};
 use crate::error::{Error, Result};
@@ -38,8 +39,8 @@ pub struct Model {
     pub open_length: f64,
     /// The prior on the place of a shift.
     pub by_length: Places,
-    /// Favours the stems of large clades, which are often short and matter most.
-    pub by_size: Places,
+    /// Favours the branches on which a shift looks likely, which are often short.
+    pub by_evidence: Places,
     /// The log of the chance that the tips were sampled.
     pub log_sampled: f64,
     table: BackgroundTable,
@@ -69,10 +70,15 @@ impl Model {
                 .map_err(|_| Error::Input("no branch of this tree is open to a shift".into()))?;
             Ok(Places { branches, densities })
         };
+        let (open_length, factors) = (lengths.iter().sum(), log_bayes_factors(&branches, &prior));
+        let chance = |node: usize| {
+            let prior_odds = expected_shifts.max(1.0) * lengths[node] / open_length;
+            1.0 / (1.0 + (-factors[node].max(-10.0)).exp() / prior_odds)
+        };
         Ok(Self {
             by_length: places(&|node| lengths[node])?,
-            by_size: places(&|node| ((tree.ends[node] - node) as f64).min(200.0))?,
-            open_length: lengths.iter().sum(),
+            by_evidence: places(&chance)?,
+            open_length,
             table: BackgroundTable::new(quadrature),
             branches,
             prior,

@@ -6,7 +6,27 @@ use rand_distr::{Gamma, StandardNormal};
 use super::Rates;
 use super::branches::{BIRTHS, Place};
 use super::grid::dot;
+use super::guide::RateGuide;
+use super::model::{Model, Places};
 use super::sampler::Chain;
+
+/// Where a new shift comes from. Each has its own pair of moves, one to add and one to delete.
+#[derive(Clone, Copy)]
+enum Source {
+    /// Suits shifts that leave little trace.
+    Prior,
+    /// Suits those that the tree shows.
+    Guide,
+}
+
+impl Source {
+    fn places(self, model: &Model) -> &Places {
+        match self {
+            Self::Prior => &model.by_length,
+            Self::Guide => &model.by_evidence,
+        }
+    }
+}
 
 impl Chain<'_> {
     pub fn step(&mut self) {
@@ -14,10 +34,12 @@ impl Chain<'_> {
             return self.change_rates();
         }
         match self.random.random_range(0..32) {
-            0..8 => self.add_shift(),
-            8..16 => self.delete_shift(),
+            0..3 => self.add_shift(Source::Prior),
+            3..6 => self.delete_shift(Source::Prior),
+            6..11 => self.add_shift(Source::Guide),
+            11..16 => self.delete_shift(Source::Guide),
             16..20 => self.move_shift(),
-            20..31 => self.change_rates(),
+            20..30 => self.change_rates(),
             _ => self.change_shift_rate(),
         }
     }
@@ -31,27 +53,42 @@ impl Chain<'_> {
         (self.regimes.shifts() > 0).then(|| self.random.random_range(1..=self.regimes.shifts()))
     }
 
-    /// The log ratio for adding, from the prior, the last of this many shifts.
-    fn log_odds_of_adding(&self, shifts: usize) -> f64 {
-        (self.background.shift_rate * self.model.open_length / shifts as f64).ln()
+    /// The log ratio, likelihood aside, for adding the regime in this slot as the last of this many shifts.
+    fn log_odds_of_adding(&self, source: Source, slot: usize, shifts: usize) -> f64 {
+        let (model, regime) = (self.model, &self.regimes[slot]);
+        let density = source.places(model).densities[regime.place.node];
+        let log_weight = match source {
+            Source::Prior => 0.0,
+            Source::Guide => self.guide(slot).log_weight(&regime.rates, &model.prior),
+        };
+        (self.background.shift_rate / (density * shifts as f64)).ln() + log_weight
     }
 
-    fn add_shift(&mut self) {
+    fn guide(&self, slot: usize) -> RateGuide {
+        RateGuide::new(&self.regimes[slot].region, self.regimes[slot].place.age, &self.model.prior)
+    }
+
+    fn add_shift(&mut self, source: Source) {
         let slot = self.regimes.spare();
-        let place = self.model.draw_place(&self.model.by_length, &mut self.random);
-        let rates = self.model.prior.draw(&mut self.random);
+        let place = self.model.draw_place(source.places(self.model), &mut self.random);
         self.regimes.carve(slot, place);
+        let rates = match source {
+            Source::Prior => self.model.prior.draw(&mut self.random),
+            Source::Guide => self.guide(slot).draw(&mut self.random),
+        };
         self.set_rates(slot, rates);
-        if self.accept(self.regimes.gain(slot), self.log_odds_of_adding(self.regimes.shifts() + 1)) {
+        let log_ratio = self.log_odds_of_adding(source, slot, self.regimes.shifts() + 1);
+        if self.accept(self.regimes.gain(slot), log_ratio) {
             self.regimes.attach(slot);
             self.regimes.keep_spare();
         }
     }
 
-    fn delete_shift(&mut self) {
+    fn delete_shift(&mut self, source: Source) {
         let Some(position) = self.pick_shift() else { return };
         let slot = self.regimes.regimes()[position];
-        if self.accept(-self.regimes.gain(slot), -self.log_odds_of_adding(self.regimes.shifts())) {
+        let log_ratio = -self.log_odds_of_adding(source, slot, self.regimes.shifts());
+        if self.accept(-self.regimes.gain(slot), log_ratio) {
             self.regimes.detach(slot);
             self.regimes.release(position);
         }
@@ -79,7 +116,9 @@ impl Chain<'_> {
         let (rates, before) = (self.regimes[slot].rates, self.regimes.gain(slot));
         self.regimes.detach(slot);
         self.regimes.carve(spare, place);
-        self.set_rates(spare, rates);
+        if !self.regimes.share_profile(slot, spare) {
+            self.set_rates(spare, rates);
+        }
         if self.accept(self.regimes.gain(spare) - before, log_ratio) {
             self.regimes.attach(spare);
             self.regimes.keep_spare();
