@@ -6,13 +6,13 @@ from scipy.integrate import solve_ivp
 TIGHT = {"method": "DOP853", "rtol": 1e-9, "atol": 1e-11, "dense_output": True}
 
 
-def prior_points(birth_mean, death_mean, step=0.2):
+def prior_points(birth_mean, death_mean, steps=(0.2, 0.2)):
     """Births, deaths and weights: the trapezoid rule, on a scale where both tails fall off very fast."""
-    scale = np.arange(-2.6, 3.1, step)
-    rates = np.exp(scale - np.exp(-scale))
-    masses = rates * np.exp(-rates) * (1 + np.exp(-scale))
-    birth, death = (axis.ravel() for axis in np.meshgrid(rates, rates))
-    return birth_mean * birth, death_mean * death, np.outer(masses, masses).ravel() / masses.sum() ** 2
+    birth, death = (axis.ravel() for axis in np.meshgrid(*(np.arange(-2.6, 3.1, step) for step in steps)))
+    weights = (1 + np.exp(-birth)) * (1 + np.exp(-death))
+    birth, death = np.exp(birth - np.exp(-birth)), np.exp(death - np.exp(-death))
+    weights *= birth * death * np.exp(-birth - death)
+    return birth_mean * birth, death_mean * death, weights / weights.sum()
 
 
 def solve_classes(points, shift_rate, sampling, age):

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import cladeflow as cf
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 from cladeflow.cli import main
 from cladeflow.shifts.bamm_input import read_control
+from cladeflow.shifts.bamm_output import plain_names
 from cladeflow.shifts.preorder import Preorder
 from click.testing import CliRunner
 
@@ -58,9 +60,14 @@ def test_a_control_file_runs_and_names_idle_keys(folder):
         0,
     )
     assert json.loads(result.stdout)["shift_counts"][0]["prior"] == pytest.approx(1 / 3)
-    assert list(
-        pd.read_csv("run_mcmc_out.txt")
-    ) == ["generation", "N_shifts", "logPrior", "logLik", "eventRate", "acceptRate"]
+    assert list(pd.read_csv("run_mcmc_out.txt")) == [
+        "generation",
+        "N_shifts",
+        "logPrior",
+        "logLik",
+        "eventRate",
+        "acceptRate",
+    ]
     assert "exists" in run("control.txt").stderr
 
 
@@ -76,10 +83,24 @@ def test_a_tree_gives_tables(folder):
     assert list(pd.read_csv("results/tip_rates.csv")["tip"]) == list("ABCDE")
 
 
-def test_files_as_windows_saves_them_read_the_same(folder):
+def test_a_count_of_species_gives_the_fraction(folder):
+    result = run("tree.tre", "--species", "20", "--chains", "1", "--sensitivity", "--json", "--save", "saved")
+    assert (cf.load("saved").model.fractions == 0.25).all()
+    assert len({row["priors"] for row in json.loads(result.stdout)["sensitivity"]["shift_counts"]}) == 4
+    assert "has 5 tips" in run("tree.tre", "--species", "4").stderr
+
+
+def test_a_control_file_can_ask_for_the_prior(folder):
+    (folder / "control.txt").write_text(CONTROL + "sampleFromPriorOnly = 1\nlambdaInitRootPrior = -1")
+    result = run("control.txt", "--chains", "1")
+    assert "from the prior alone" in result.stdout and "lambdaInitRootPrior" in result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_windows_saves_them_read_the_same(folder, encoding):
     clean = read_control("control.txt")
     for name, text in {"sampling.txt": SAMPLING + "\n\n", "control.txt": CONTROL}.items():
-        (folder / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+        (folder / name).write_text(text, encoding=encoding, newline="\r\n")
     assert read_control("control.txt") == clean
 
 
@@ -99,6 +120,7 @@ def test_zero_updates_fix_parameters(folder):
         ("control.txt", "muInitPrior", "muInitPriro", "line 9: .*Did you mean muInitPrior"),
         ("control.txt", "colour = blue", "seed = 8", "line 16: seed has another value on line 12"),
         ("control.txt", "colour = blue", "updateRateMu0 = 0\nmuInit0 = 0.1", "line 16: updateRateMu0"),
+        ("control.txt", "colour = blue", "muInitRootPrior = 2", "line 16: muInitRootPrior"),
         ("sampling.txt", "0.9\n", "", "line 1: start with"),
         ("sampling.txt", "B left 0.5", "B left 50", "line 3: '50' is not a fraction"),
         ("sampling.txt", "B left 0.5", "B 0.5", "line 3: expected a tip"),
@@ -141,11 +163,17 @@ def test_events_name_their_branch_in_the_written_tree(varying_sample, tmp_path):
         assert tree.ages[node] <= 4 - event.abstime <= tree.ages[tree.parents[node]]
 
 
-def test_bammtools_gives_our_tip_rates(varying_sample, tmp_path):
+@pytest.mark.parametrize("names", ["ABFGCDEH", ["1", "2", "03", "NA", "a b", "d'x", "1.50", "#é"]])
+def test_bammtools_gives_our_tip_rates(varying_sample, tmp_path, names):
     rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
     if not rscript or subprocess.run([rscript, "-e", "library(BAMMtools)"], capture_output=True).returncode:
         pytest.skip("needs R with BAMMtools")
-    varying_sample.write_bamm(tmp_path)
+    tree = cf.Tree.from_arrays(**varying_sample.tree.to_arrays() | {"names": names})
+    draws = tuple(chain.take(np.arange(100)) for chain in varying_sample.chains.draws)
+    sample = cf.RegimeSample(
+        replace(varying_sample.model, tree=tree), replace(varying_sample.chains, draws=draws), (0,)
+    )
+    sample.write_bamm(tmp_path)
     script = """
         events <- BAMMtools::getEventData(ape::read.tree("event_tree.tre"), "event_data.txt")
         rates <- BAMMtools::getTipRates(events)
@@ -153,5 +181,5 @@ def test_bammtools_gives_our_tip_rates(varying_sample, tmp_path):
         stopifnot(all(read.csv("mcmc_out.txt")$N_shifts == events$numberEvents - 1))
     """
     subprocess.run([rscript, "-e", script], cwd=tmp_path, check=True, capture_output=True)
-    theirs = pd.read_csv(tmp_path / "rates.csv", index_col=0)
-    np.testing.assert_allclose(theirs, varying_sample.tip_rates.loc[theirs.index, theirs.columns], rtol=1e-6)
+    theirs = pd.read_csv(tmp_path / "rates.csv", index_col=0).loc[plain_names(tree)]
+    np.testing.assert_allclose(theirs, sample.tip_rates[theirs.columns], rtol=1e-6)

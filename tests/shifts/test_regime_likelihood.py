@@ -52,7 +52,7 @@ def test_extinction_has_its_known_values(regime, shift_rate, sampling, trend, ex
 
 @pytest.mark.parametrize(("regime", "shift_rate", "sampling", "trend"), [case[:4] for case in EXTINCTION])
 def test_extinction_matches_forward_simulation(regime, shift_rate, sampling, trend):
-    tree, runs = cf.Tree.from_newick("(a:35.5,b:35.5);"), 200_000
+    tree, runs = cf.Tree.from_newick("(a:35.5,b:35.5);"), 1_000_000
     model = RegimeModel(tree, uniform(tree, sampling), RatePrior(0.15, 0.05, trend), 1.0)
     survival = model.core.survival(regime, shift_rate)[0]
     extinct = _core.RegimeSimulator(35.5, regime, (0.15, 0.05, trend), shift_rate, sampling).extinctions(
@@ -125,7 +125,7 @@ def test_swapping_daughters_changes_nothing():
 
 
 def test_extinction_never_depends_on_shifts_below(radiation):
-    """If it did, a change of rates rootward of a shift would be felt differently as that shift's rates vary."""
+    """If it did, the effect of the rates rootward of a shift would vary with that shift's rates."""
     model, burst = RegimeModel(radiation, uniform(radiation, 0.5), PRIOR, 1.0), radiation.mrca(["a", "f"])
     values = [
         [

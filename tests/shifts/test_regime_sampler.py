@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from cladeflow.runtime.chains import ConvergenceWarning, ess_and_rhat
+from cladeflow.shifts.prior import RatePrior
+from cladeflow.shifts.regime_model import RegimeModel
 from plain import regimes as plain
 from scipy import stats
 
@@ -18,22 +20,36 @@ def assert_mean(sample, values, expected, error=0.0):
 
 
 def test_the_count_matches_the_oracle(sample, radiation):
-    points = plain.prior_points(sample.model.prior.birth, sample.model.prior.death, 0.35)
+    points = plain.prior_points(sample.model.prior.birth, sample.model.prior.death, (0.3, 0.4))
     exact = plain.posterior_of_count(radiation, 0.8, points, 1.0, steps=60)
     assert exact[0] < 0.4, "the burst should count"
     for count in range(4):
         assert_mean(sample, sample.draws["shifts"] == count, exact[count])
 
 
-@pytest.mark.parametrize(
-    ("expected_shifts", "exact"),
-    [(0.1, [0.774, 0.215, 0.010]), (1, [0.274, 0.507, 0.165, 0.042]), (10, [0.081, 0.344, 0.261, 0.154])],
-)
-def test_the_whales_have_their_known_posterior(whales, expected_shifts, exact):
-    sample = cf.sample_regimes(whales, sampling=1, expected_shifts=expected_shifts, seed=3)
+WHALES = {
+    # By expected shifts: the posterior of 0, 1, 2, 3 and more; its mean; the Bayes factor of 1 against 0.
+    0.1: ([0.774, 0.215, 0.010, 0.000, 0.000], 0.237, 3.06),
+    1: ([0.274, 0.507, 0.165, 0.042, 0.012], 1.015, 3.70),
+    10: ([0.081, 0.344, 0.261, 0.154, 0.160], 2.118, 4.67),
+}
+
+
+def test_the_oracle_gives_the_known_posterior_of_the_whales(whales):
+    points = plain.prior_points(0.526072, 0.526072, (0.065, 0.25))
+    exact = plain.posterior_of_count(whales, 1, points, 1.0, counts=10)
+    assert [*exact[:4], exact[4:].sum()] == pytest.approx(WHALES[1][0], abs=1e-3)
+
+
+@pytest.mark.parametrize("expected_shifts", WHALES)
+def test_the_whales_have_their_known_posterior(whales, expected_shifts):
+    sample = cf.sample_regimes(whales, sampling=1, expected_shifts=expected_shifts, ess=4000, seed=3)
+    (posterior, mean, factor), counts = WHALES[expected_shifts], sample.draws["shifts"]
     assert sample.model.prior.birth == pytest.approx(0.526072, abs=1e-6)
-    for count, probability in enumerate(exact):
-        assert_mean(sample, sample.draws["shifts"] == count, probability, error=3e-4)
+    for count, probability in enumerate(posterior):
+        assert_mean(sample, counts.clip(upper=4) == count, probability, error=3e-4)
+    assert_mean(sample, counts, mean)
+    assert sample.shift_counts["bayes_factor"][1] == pytest.approx(factor, rel=0.15)
 
 
 @pytest.mark.parametrize("varying", [False, True])
@@ -129,6 +145,38 @@ def test_two_tips_give_finite_tables(options):
     assert sample.converged and "No branch has a shift" in repr(sample)
     assert sample.shift_counts[["prior", "posterior"]].sum().to_numpy() == pytest.approx(1)
     assert sample.credible_set()["nodes"][0] == ()
+
+
+def test_one_child_nodes_change_nothing():
+    plain_tree, knotted = (
+        cf.sample_regimes(cf.Tree.from_newick(text), sampling=1, chains=1, seed=1)
+        for text in ("((a:1,b:1):2,c:3);", "(((((a:0.5):0.5,b:1):1):1,c:3):4);")
+    )
+    pd.testing.assert_frame_equal(knotted.events, plain_tree.events)
+
+
+@pytest.mark.parametrize(("text", "message"), [("(a:1);", "two tips"), ("(a:0,b:0);", "no time")])
+def test_trees_without_a_history_are_refused(text, message):
+    with pytest.raises(cf.InputError, match=message):
+        cf.sample_regimes(cf.Tree.from_newick(text), sampling=1)
+
+
+def test_a_proposal_without_a_likelihood_is_counted_and_rejected(radiation):
+    """The chain starts just inside the highest shift rate that has a table, and steps over it."""
+    model = RegimeModel(radiation, np.ones(radiation.n_nodes), RatePrior(0.3, 0.2), 1.0)
+    start = np.array([[0, radiation.root_age, 0.3, 0.1, 0]])
+    traces = [model.core.sample(start, 1900.0, 10, 20, seed)[0] for seed in range(10)]
+    assert any(trace["failed"].any() for trace in traces)
+    assert all(np.isfinite(trace["loglik"]).all() for trace in traces)
+
+
+def test_errors_of_probabilities_are_the_scatter_between_runs(radiation):
+    tables = [
+        cf.sample_regimes(radiation, sampling=1, chains=1, seed=seed).branch_shifts for seed in range(8)
+    ]
+    variance = np.var([table["probability"] for table in tables], axis=0, ddof=1).sum()
+    stated = np.mean([table["probability_error"] ** 2 for table in tables], axis=0).sum()
+    assert 0.5 < stated / variance < 2
 
 
 def test_the_unit_of_time_changes_nothing(radiation, sample):

@@ -84,6 +84,25 @@ def test_sensitivity_says_what_depends_on_the_prior(sample):
     assert priors.shift_counts.loc[("10 expected", 0), "prior"] == pytest.approx(1 / 11)
 
 
+def test_sensitivity_resumes_from_its_checkpoints(radiation, tmp_path, monkeypatch):
+    sample = cf.sample_regimes(radiation, sampling=1, chains=1, seed=1)
+    first = sample.prior_sensitivity([3], checkpoint=tmp_path / "priors")
+    monkeypatch.setattr("cladeflow.shifts.regimes._advance", None)
+    assert sample.prior_sensitivity([3], checkpoint=tmp_path / "priors").shift_counts.equals(
+        first.shift_counts
+    )
+
+
+def test_a_plain_radiation_holds_under_every_prior():
+    burst = cf.simulate_regimes(
+        age=1, shift_rate=0, birth_prior=1, death_prior=0, root=(3, 0), min_tips=30, max_tips=30, seed=1
+    ).tree.to_newick()
+    tree = cf.Tree.from_newick(f"((({burst.strip().rstrip(';')}:19,a:20):10,b:30):10,(c:25,d:25):15);")
+    priors = cf.sample_regimes(tree, sampling=1, chains=2, seed=1).prior_sensitivity(rate_scales=())
+    assert priors.conclusions[0].startswith("Holds under every prior: the data favour at least one shift")
+    assert priors.shifts.query("robust")["tips"].tolist() == [30]
+
+
 def test_simulated_trees_follow_the_birth_death_law_when_shifts_change_nothing():
     options = {
         "age": 3,

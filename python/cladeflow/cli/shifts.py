@@ -27,6 +27,8 @@ regime_options = options.together(
     click.option(
         "--trend-prior", type=float, help="The prior standard deviation of a varying regime's trend."
     ),
+    click.option("--min-clade-size", type=click.IntRange(1), help="Allow no shifts above smaller clades."),
+    click.option("--prior-only", is_flag=True, default=None, help="Leave the likelihood out."),
     click.option("--chains", type=click.IntRange(1), help="Default: 4."),
     click.option("--ess", type=float, help="Run until this effective sample size. Default: 400."),
     click.option("--max-steps", type=click.IntRange(1), help="Give up after this many proposals per chain."),
@@ -80,11 +82,11 @@ def command(
             click.echo(note, err=True)
     if given["varying"] is False:
         settings.pop("trend_prior", None)
-    given["sampling"] = _sampling(sampling, species)
+    tree = read_tree(tree_path)
+    given["sampling"] = _sampling(sampling, species, tree.n_tips)
     settings |= {name: value for name, value in given.items() if value is not None}
     if "sampling" not in settings:
         raise InputError("Say how much of the clade the tree holds, with --sampling or --species.")
-    tree = read_tree(tree_path)
     bamm_output.plain_names(tree)
     for note in tree.notes():
         click.echo(note, err=True)
@@ -107,24 +109,25 @@ def command(
     for name, path in tables.items():
         write_csv(getattr(result, name), path)
     click.echo(f"Wrote {', '.join(map(str, [*outputs, *tables.values()]))}.", err=True)
-    priors = (
-        result.prior_sensitivity(threads=given["threads"], executor=given["executor"])
-        if sensitivity
-        else None
-    )
+    running = {name: given[name] for name in ("threads", "executor", "checkpoint")}
+    priors = result.prior_sensitivity(**running) if sensitivity else None
     if as_json:
         options.print_json(_record(result, priors))
     else:
         click.echo(result if priors is None else f"{result}\n\n{priors}")
 
 
-def _sampling(text: str | None, species: int | None) -> Sampling | None:
+def _sampling(text: str | None, species: int | None, tips: int) -> Sampling | None:
     from ..shifts.bamm_input import read_sampling
 
-    if text is None:
-        return None if species is None else None
     if species is not None:
-        raise InputError("Give --sampling or --species, not both.")
+        if text is not None:
+            raise InputError("Give --sampling or --species, not both.")
+        if species < tips:
+            raise InputError(f"--species is {species:,}, but the tree has {tips:,} tips. Count them all.")
+        return tips / species
+    if text is None:
+        return None
     try:
         return float(text)
     except ValueError:
@@ -137,6 +140,7 @@ def _record(result: RegimeSample, priors: PriorSensitivity | None) -> dict[str, 
         "seed": result.seeds[0],
         "diagnostics": result.diagnostics.to_dict("index"),
         "shift_counts": result.shift_counts.reset_index().to_dict("records"),
+        "credible_set": result.credible_set().to_dict("records"),
         "shifts": result.supported_shifts().reset_index().to_dict("records"),
         "tip_rates": result.tip_rates.to_dict("index"),
     }

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..data.files import read_bytes
+from .. import _core
+from ..data.files import naming, read_bytes
 from ..errors import InputError
 from ..runtime import PathLike
 from .bamm_output import output_paths
@@ -26,6 +27,9 @@ _WITHOUT_EFFECT = {
     "chains are independent and unheated": "numberOfChains deltaT swapPeriod chainSwapFileName",
     "chains choose their own starts": "lambdaInit0 lambdaShift0 muInit0 muShift0 initialNumberEvents "
     "loadEventData eventDataInfile",
+    "the root's regime has the same prior as any other": r"(?:lambda|mu)(?:Init|Shift)RootPrior",
+    "extinction is constant within a regime": "muShiftPrior",
+    "the tree and the events are always checked": "checkUltrametric validateEventConfiguration",
     "the likelihood is exact": "segLength combineExtinctionAtNodes extinctionProbMax conditionOnSurvival",
     "they tune BAMM's own proposals": r"update\w+ localGlobalMoveRatio autotune acceptanceResetFreq",
     "two files are written, with every kept draw": r"\w+Freq runInfoFilename lambdaOutfile muOutfile "
@@ -52,7 +56,9 @@ class Control:
 
 
 def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    text = read_bytes(path).decode("utf-8-sig", errors="replace")
+    content = read_bytes(path)
+    with naming(path):
+        text = _core.decode(content)
     return ((number, line.strip()) for number, line in enumerate(text.splitlines(), 1) if line.strip())
 
 
@@ -140,7 +146,7 @@ class _Settings:
         return self.number(key, "a number above 0", lambda value: value > 0)
 
     def flag(self, key: str, default: bool) -> bool:
-        value = self.number(key, "0 or 1; nothing between is supported", lambda value: value in (0, 1))
+        value = self.number(key, "0 or 1, since nothing between is supported", lambda value: value in (0, 1))
         return default if value is None else bool(value)
 
     def is_zero(self, key: str) -> bool:
@@ -212,6 +218,9 @@ def _priors(settings: _Settings) -> dict[str, Any]:
             raise settings.fault(
                 key, "fossils, and extinction that varies within a regime, are not supported"
             )
+    for key in settings.lines:
+        if key.endswith("RootPrior") and _parse_number(settings.lines[key][1]) > 0:
+            raise settings.fault(key, "the root cannot have a prior of its own. Remove the line")
     if settings.is_zero("conditionOnSurvival"):
         raise settings.fault("conditionOnSurvival", "the likelihood is always conditioned on survival")
     constant = settings.holds_at_zero("updateRateLambdaShift", "lambdaShift0")

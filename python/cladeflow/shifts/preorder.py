@@ -8,9 +8,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _core
+from ..errors import InputError
 
 if TYPE_CHECKING:
     from ..data import Tree
+
+
+def splitting_tree(tree: Tree) -> Tree:
+    """The tree with its rounding repaired and no one-child nodes, so that each branch has its own clade."""
+    if tree.n_tips < 2:
+        raise InputError("Rate shifts need a tree of two tips or more.")
+    tree = tree.dated()
+    if (np.bincount(tree.parents[:-1]) == 1).any():
+        tree = tree.keep_tips(tree.tip_names)
+    if tree.root_age == 0:
+        raise InputError("This tree spans no time. Give one whose branch lengths are durations.")
+    return tree
 
 
 class Preorder:

@@ -66,7 +66,7 @@ class RegimeModel:
             self.open_lengths > 0,
             self._sampling_levels(),
             float(np.log(self.fractions[: self.tree.n_tips]).sum()),
-            self._knots(),
+            self.knots(),
             (self.prior.birth, self.prior.death, self.prior.trend),
             self.prior.quadrature(self.refinement),
             self.expected_shifts,
@@ -95,8 +95,8 @@ class RegimeModel:
         root_first = np.argsort(levels != by_position[0], kind="stable")
         return levels[root_first].tolist(), weights[:, root_first].tolist(), kinds
 
-    def _knots(self) -> list[float]:
-        """Cells that widen with age: whatever a regime's rates, its survival settles on a scale like its age."""
+    def knots(self) -> list[float]:
+        """Cells that widen with age: at any rates, survival changes on a scale like the age itself."""
         age, prior = self.tree.root_age, self.prior
         if max(prior.birth, prior.death) * age > MOST_RATE_TIMES_AGE:
             raise InputError(

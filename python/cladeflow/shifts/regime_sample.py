@@ -106,6 +106,7 @@ class RegimeSample(RateTables):
         rate_scales: Iterable[float] = (0.2,),
         threads: int | None = None,
         executor: Executor | None = None,
+        checkpoint: PathLike | None = None,
     ) -> PriorSensitivity:
         """Samples again under other priors, and says which conclusions hold under all of them.
 
@@ -113,10 +114,11 @@ class RegimeSample(RateTables):
             expected_shifts: Prior means of the number of shifts; by default a tenth and ten times this one.
             rate_scales: Factors on the prior means of the rates, each tried at this run's `expected_shifts`.
                 A fifth of the default means is about the tree's own rate, where shifts are hardest to see.
+            checkpoint: Each new run keeps a file of this name with its number added, and resumes from it.
         """
         from .sensitivity import rerun
 
-        return rerun(self, expected_shifts, rate_scales, threads, executor)
+        return rerun(self, expected_shifts, rate_scales, threads, executor, checkpoint)
 
     def merge(self, *others: RegimeSample) -> RegimeSample:
         """One result from runs that differ only in their seeds, such as the jobs of an array."""
@@ -174,8 +176,9 @@ class RegimeSample(RateTables):
 
     @property
     def _events(self) -> np.ndarray:
-        assert self._pooled.records is not None
-        return self._pooled.records
+        records: np.ndarray | None = self._pooled.records
+        assert records is not None
+        return records
 
     @cached_property
     def _event_positions(self) -> np.ndarray:
@@ -212,11 +215,22 @@ class RegimeSample(RateTables):
         return {
             "expected_shifts": np.bincount(self._event_positions, minlength=len(lengths))[positions] / draws,
             "probability": hits / draws,
+            "probability_error": self._probability_errors(),
             "prior_probability": prior_odds / (1 + prior_odds),
             # With a shift in every draw, this is only as high as the sample can show.
             "bayes_factor": hits / np.maximum(draws - hits, 1) * against,
             "marginal_odds": hits / draws * (1 + prior_odds) * against,
         }
+
+    def _probability_errors(self) -> np.ndarray:
+        """Monte Carlo standard errors, from long stretches of chain: a deep shift can outlast many draws."""
+        stretches, branches = max(8, len(self.chains.draws)), self.tree.n_nodes - 1
+        stretch_of = np.arange(len(self._pooled)) * stretches // len(self._pooled)
+        draws, nodes = self._shifted_branches
+        hits = np.bincount(stretch_of[draws] * branches + nodes, minlength=stretches * branches)
+        shares = hits.reshape(stretches, branches) / np.bincount(stretch_of)[:, None]
+        errors: np.ndarray = shares.std(axis=0, ddof=1) / np.sqrt(stretches)
+        return errors
 
     def _rates_at(self, ages: np.ndarray, node: int) -> np.ndarray:
         order, enclosing = self._preorder, self._on_tree.enclosing()

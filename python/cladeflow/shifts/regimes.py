@@ -6,21 +6,18 @@ import math
 from concurrent.futures import Executor
 from dataclasses import fields
 from numbers import Integral
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..data import Tree
 from ..errors import InputError
 from ..runtime import PathLike, random_stream, start_run
 from ..runtime.chains import Draws, Leg, run_chains
-from .preorder import Preorder
+from .preorder import Preorder, splitting_tree
 from .prior import RatePrior, check_number
 from .regime_model import Condition, RegimeModel
 from .regime_sample import RegimeSample
 from .sampling import Sampling, branch_fractions
-
-if TYPE_CHECKING:
-    from ..data import Tree
 
 State = tuple[np.ndarray, float]
 """The events of a draw, and its shift rate."""
@@ -71,7 +68,7 @@ def sample_regimes(
         raise InputError(f"condition must be 'pooled' or 'root', not {condition!r}.")
     if trend_prior is not None and not varying:
         raise InputError("trend_prior is for regimes that vary with time. Add varying=True, or leave it out.")
-    tree = tree.dated()
+    tree = splitting_tree(Tree.from_object(tree))
     fractions = branch_fractions(Preorder(tree), sampling)
     wide = RatePrior.wide((1 / fractions[: tree.n_tips]).sum(), tree.root_age, varying=varying)
     prior = RatePrior(
@@ -133,6 +130,7 @@ def _start(model: RegimeModel, random: np.random.Generator) -> State:
 
 
 def _advance(model: RegimeModel, leg: Leg) -> tuple[State, Draws]:
-    values, events = model.core.sample(*leg.state, leg.draws, leg.spacing, leg.seed)
+    start, shift_rate = leg.state
+    values, events = model.core.sample(start, shift_rate, leg.draws, leg.spacing, leg.seed)
     sizes = values["shifts"] + 1
     return (events[-sizes[-1] :], float(values["shift_rate"][-1])), Draws(values, events, sizes)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import InputError
-from ..runtime import Saveable, derive_seed
+from ..runtime import PathLike, Saveable, derive_seed
 from .counts import describe_counts
 from .prior import check_number
 from .regime_sample import RegimeSample
@@ -31,11 +31,14 @@ def rerun(
     rate_scales: Iterable[float],
     threads: int | None,
     executor: Executor | None,
+    checkpoint: PathLike | None,
 ) -> PriorSensitivity:
     model, own = sample.model, sample.model.expected_shifts
     if not own:
         raise InputError("This run allows no shifts. Start from one whose expected_shifts is above 0.")
     means = (own / 10, own * 10) if expected_shifts is None else expected_shifts
+    if not isinstance(means, Iterable) or not isinstance(rate_scales, Iterable):
+        raise InputError("Give expected_shifts and rate_scales as lists of numbers, such as [0.1, 10].")
     models = {
         f"{mean:g} expected": replace(model, expected_shifts=mean)
         for mean in sorted({own, *(check_number("expected_shifts", mean, positive=True) for mean in means)})
@@ -45,6 +48,8 @@ def rerun(
         models[f"{own:g} expected, rate priors x {scale:g}"] = replace(model, prior=prior)
     if len(models) < 2:
         raise InputError("Give at least one prior that differs from this run's.")
+    for other in models.values():
+        other.knots()  # Refuses a prior that is past a limit, before any run is made.
     runs = {}
     for number, (name, other) in enumerate(models.items()):
         if (other.expected_shifts, other.prior) == (own, model.prior):
@@ -52,7 +57,8 @@ def rerun(
         else:
             chains, ess = len(sample.chains.draws), sample.chains.target_ess
             seed = derive_seed(sample.seeds[0], number)
-            runs[name] = sample_model(other, chains, ess, None, seed, threads, executor, None)
+            path = None if checkpoint is None else f"{checkpoint}-{number}"
+            runs[name] = sample_model(other, chains, ess, None, seed, threads, executor, path)
     return PriorSensitivity(runs)
 
 

@@ -37,7 +37,7 @@ class RateTables(Saveable, ABC):
     """
 
     tree: Tree
-    """Dated, with its rounding repaired."""
+    """As `splitting_tree` gives it. Node numbers in the tables are this tree's."""
 
     @abstractmethod
     def _tip_rates(self) -> np.ndarray:
@@ -122,7 +122,10 @@ class RateTables(Saveable, ABC):
             return f"No branch has a shift with {rule}."
         shown = shifts.head(most)[["first_tip", "last_tip", "tips", "probability", "bayes_factor"]]
         more = f"\n... and {len(shifts) - most} more in supported_shifts()" if len(shifts) > most else ""
-        return f"Shifts with {rule}:\n{shown.to_string(float_format='{:.3g}'.format)}{more}"
+        text = f"Branches with {rule} for a shift:\n{shown.to_string(float_format='{:.3g}'.format)}{more}"
+        if np.isin(self.tree.parents[shifts.index], shifts.index).any():
+            text += "\nSome of these adjoin, and may be rival places for a single shift."
+        return text
 
 
 def describe_clades(order: Preorder, nodes: np.ndarray) -> pd.DataFrame:

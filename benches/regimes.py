@@ -1,0 +1,55 @@
+"""Effective samples per CPU second of the regime sampler, beside BAMM's, and a large tree to convergence.
+
+Usage: python benches/regimes.py [--no-fishes]
+
+BAMM's figures are for version 2.5.0 with its whale example's settings, on one core of an AMD EPYC. Ours
+count the whole call: tables, burn-in and diagnostics.
+"""
+
+import sys
+import time
+
+import cladeflow as cf
+from common import PUBLISHED, heading, peak_megabytes, report, timed
+
+BAMM = {False: {"loglik": 2.2, "shifts": 3.4}, True: {"loglik": 1.5, "shifts": 7.2}}
+TARGETS = {False: 300, True: 30}
+
+
+def whales(varying: bool) -> None:
+    heading(f"Whales, {'varying' if varying else 'constant'} regimes: effective samples per CPU second")
+    tree = cf.read_tree(PUBLISHED / "whales" / "whaletree.tre")
+    cf.sample_regimes(tree, sampling=1, chains=1, seed=0)  # Imports are not sampling.
+    started = time.process_time()
+    samples = [cf.sample_regimes(tree, sampling=1, varying=varying, seed=seed) for seed in range(1, 5)]
+    seconds = time.process_time() - started
+    for name, theirs in BAMM[varying].items():
+        ours = sum(sample.diagnostics["ess"][name] for sample in samples) / seconds
+        note = f"{ours:,.0f} against {theirs}"
+        report(f"{name}, over BAMM", ours / theirs, "times", at_least=TARGETS[varying], note=note)
+
+
+def fishes() -> None:
+    heading("7,824 fishes, constant regimes, 50 expected shifts, two threads")
+    tree = cf.read_tree(PUBLISHED / "fishes-2013" / "fishtreeFinalPL_Feb8.tre.gz")
+    started = time.process_time()
+    seconds, sample = timed(
+        lambda: cf.sample_regimes(tree, sampling=1, expected_shifts=50, threads=2, seed=1)
+    )
+    note = f"{time.process_time() - started:.0f} CPU s, {sample.chains.steps:,} proposals"
+    report("Time to converge", seconds if sample.converged else float("inf"), "s", at_most=300, note=note)
+    report("Posterior mean number of shifts", sample.draws["shifts"].mean())
+    report(
+        "Largest Monte Carlo error of a branch's probability", sample.branch_shifts["probability_error"].max()
+    )
+    report("Peak memory", peak_megabytes(), "MB")
+    print(f"  {sample.chains.verdict()}")
+
+
+if __name__ == "__main__":
+    if not PUBLISHED.is_dir():
+        sys.exit("This benchmark needs the published trees. Set CLADEFLOW_DATA to their folder.")
+    whales(varying=False)
+    whales(varying=True)
+    if "--no-fishes" not in sys.argv:
+        fishes()
