@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -11,6 +12,7 @@ from typing import Any
 from ..errors import InputError
 
 MAX_STATES = 4096
+MAX_RATES = 100_000
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
@@ -75,3 +77,47 @@ def increasing_ages(ages: Any, what: str) -> tuple[float, ...]:
             f"The ages of {what} must rise from the present into the past, unlike [{listing(values)}]."
         )
     return values
+
+
+def interval(bounds: Any, what: str) -> tuple[float, float]:
+    """A pair of bounds, in which None is no bound."""
+    pair = sequence(bounds, f"The bounds of {what}")
+    if len(pair) != 2:
+        raise InputError(f"The bounds of {what} must be (lower, upper), not {bounds!r}.")
+    lower, upper = (
+        endless if bound in (None, endless) else number(bound, f"Each bound of {what}")
+        for bound, endless in zip(pair, (-math.inf, math.inf), strict=True)
+    )
+    if lower >= upper:
+        raise InputError(f"The bounds of {what} must rise, unlike {bounds!r}. For one value, use fix.")
+    return lower, upper
+
+
+def starts_and_bounds(
+    arguments: Iterable[inspect.Parameter], start: Any, bounds: Any
+) -> tuple[dict[str, float], dict[str, tuple[float, float]]]:
+    """The parameters of a user's function, from its arguments and what the user says of them."""
+    arguments = list(arguments)
+    named = {each.name: each.default for each in arguments if each.kind != each.VAR_KEYWORD}
+    start, bounds = mapping(start, "start"), mapping(bounds, "bounds")
+    starts = named | start
+    takes_any = len(named) < len(arguments)
+    if strangers := [name for name in (*start, *bounds) if name not in (starts if takes_any else named)]:
+        raise InputError(f"The function has no parameter {listing(strangers)}. It has {listing(named)}.")
+    if lacking := [name for name, value in starts.items() if value is inspect.Parameter.empty]:
+        raise InputError(
+            f"A fit needs a start for {listing(lacking)}. Give the function defaults, or start={{name: value}}."
+        )
+    limits = {name: interval(pair, name) for name, pair in bounds.items()}
+    return {
+        identifier(name, "The parameter"): number(value, f"The start of {name}", *limits.get(name, ()))
+        for name, value in starts.items()
+    }, limits
+
+
+def quantity_count(count: int) -> None:
+    if count > MAX_RATES:
+        raise InputError(
+            f"The model would have {count:,} kinds of event, and the limit is {MAX_RATES:,}. Merge states, or "
+            "allow fewer changes, as with transitions='ordered'."
+        )

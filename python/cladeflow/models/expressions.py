@@ -176,12 +176,22 @@ def _rebuild(values: list[Value], rule: Callable[[Expression, list[Any]], Any]) 
     return [results.get(id(value), value) for value in values]
 
 
-def substitute(values: list[Value], parameters: Mapping[str, Value]) -> list[Value]:
-    """The values with the named parameters replaced."""
+def depends_on_age(value: Value) -> bool:
+    return any(node.operator in ("age", *TIMED) for node in nodes([value]))
+
+
+def at_age(value: Value, age: float) -> Value:
+    return substitute([value], {}, age)[0]
+
+
+def substitute(values: list[Value], parameters: Mapping[str, Value], age: float | None = None) -> list[Value]:
+    """The values with the named parameters replaced, and the age if it is given."""
 
     def rule(node: Expression, operands: list[Any]) -> Any:
         if node.operator == "parameter":
             return parameters.get(node.detail, node)
+        if age is not None and node.operator in ("age", *TIMED):
+            return age if node.operator == "age" else _between_knots(node, operands, age)
         if all(new is old for new, old in zip(operands, node.operands, strict=True)):
             return node
         if node.operator in TIMED:
@@ -193,6 +203,14 @@ def substitute(values: list[Value], parameters: Mapping[str, Value]) -> list[Val
         return node.detail(operands) if node.operator == "call" else operands[0][node.detail]
 
     return _rebuild(values, rule)
+
+
+def _between_knots(node: Expression, operands: list[Any], age: Any) -> Any:
+    place = np.interp(age, node.detail, np.arange(len(operands)))
+    if node.operator == "steps":
+        place = np.searchsorted(node.detail, age, "right") - 1
+    knots = range(int(np.min(place)), int(np.ceil(np.max(place))) + 1)
+    return sum(operands[knot] * np.maximum(0.0, 1.0 - np.abs(place - knot)) for knot in knots)
 
 
 def evaluate(values: list[Value], parameters: Mapping[str, Any], age: Any = 0.0) -> list[Any]:
@@ -211,12 +229,7 @@ def evaluate(values: list[Value], parameters: Mapping[str, Any], age: Any = 0.0)
             case "curve":
                 return np.interp(age, node.detail, operands)
             case "steps" | "linear":
-                place = np.interp(age, node.detail, np.arange(len(operands)))
-                if node.operator == "steps":
-                    place = np.searchsorted(node.detail, age, "right") - 1
-                return sum(
-                    value * np.maximum(0, 1 - np.abs(place - knot)) for knot, value in enumerate(operands)
-                )
+                return _between_knots(node, operands, age)
         return getattr(np, node.operator)(*operands)
 
     with np.errstate(all="ignore"):
@@ -238,7 +251,7 @@ def trace(function: Callable[[], T]) -> T | None:
 class Opaque:
     """A user's function that cannot be traced. The core calls it back, and differences it."""
 
-    function: Callable[..., Any]
+    function: Any
     outputs: int
 
     def __call__(self, arguments: Iterable[float]) -> list[float]:

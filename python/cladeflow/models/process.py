@@ -202,6 +202,11 @@ class Process(Cached):
         return self, *self.clades.values()
 
     @cached_property
+    def changes_at_speciation(self) -> bool:
+        rows = (row for process in self.classes for row in process.cladogenesis or ())
+        return any(len(set(row[:3])) > 1 and not is_number(row[3], 0) for row in rows)
+
+    @cached_property
     def formula(self) -> _core.Formula:
         """The compiled form, which has no parameters."""
         from .compiler import compile_process
@@ -247,7 +252,7 @@ class Process(Cached):
         return self.with_values(substitute(self.values(), parameters))
 
     def values(self) -> list[Value]:
-        """Every rate and probability, those of clades included, in a fixed order."""
+        """Every rate and probability, in a fixed order: rates, probabilities, then the same for each clade."""
         found: list[Value] = []
 
         def note(values: list[Value]) -> list[Value]:
@@ -256,6 +261,21 @@ class Process(Cached):
 
         self._changed_fields(note)
         return found + [value for process in self.clades.values() for value in process.values()]
+
+    def are_rates(self) -> list[bool]:
+        """For each of `values()`, whether it is a rate, as against a probability."""
+        chances = sum(getattr(self, name).size for name in _PROBABILITIES if getattr(self, name) is not None)
+        for pulse in self.pulses:
+            chances += pulse.survival.size + (0 if pulse.transition is None else pulse.transition.size)
+        inner = [flag for process in self.clades.values() for flag in process.are_rates()]
+        return [True] * (len(self.values()) - len(inner) - chances) + [False] * chances + inner
+
+    def outline(self) -> tuple[Any, ...]:
+        """What `with_values` keeps."""
+        events = [row[:3] for row in self.cladogenesis or ()]
+        moves = list(self.transitions) if isinstance(self.transitions, Mapping) else None
+        clades = {clade: process.outline() for clade, process in self.clades.items()}
+        return self._frame, events, moves, [pulse.age for pulse in self.pulses], clades, len(self.values())
 
     def with_values(self, values: list[Value]) -> Process:
         """The same events with other values, in the order of `values()`."""
@@ -273,7 +293,7 @@ class Process(Cached):
         def array(old: np.ndarray | None) -> np.ndarray | None:
             return None if old is None else rates.packed(change(old.ravel().tolist()), old.shape)
 
-        changes: dict[str, Any] = {name: array(getattr(self, name)) for name in (*_RATES, *_PROBABILITIES)}
+        changes: dict[str, Any] = {name: array(getattr(self, name)) for name in _RATES}
         if self.cladogenesis is not None:
             new = zip(self.cladogenesis, change([row[3] for row in self.cladogenesis]), strict=True)
             changes["cladogenesis"] = [(*row[:3], rate) for row, rate in new]
@@ -283,6 +303,7 @@ class Process(Cached):
             )
         else:
             changes["transitions"] = array(self.transitions)
+        changes |= {name: array(getattr(self, name)) for name in _PROBABILITIES}
         changes["pulses"] = [
             Pulse(old.age, array(old.survival), array(old.transition)) for old in self.pulses
         ]

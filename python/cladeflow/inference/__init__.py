@@ -1,0 +1,1 @@
+"""Likelihoods, fits and all that is inferred from them."""

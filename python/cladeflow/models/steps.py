@@ -1,0 +1,128 @@
+"""What each method of a model records. A model is its family and these steps, in any order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import permutations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .clades import Clade
+from .expressions import Value
+from .names import Name, Pattern
+from .parameters import Quantity
+from .process import Pulse
+from .shapes import Shape
+
+if TYPE_CHECKING:
+    from .family import Family
+    from .sampling import Sampling
+
+Lookup = Callable[[Name], Value]
+"""Gives the value of a quantity, in the clade whose process is being built."""
+
+
+class Step:
+    def note(self) -> str | None:
+        """A line for the printed model, if the names of its parameters leave something out."""
+        return None
+
+
+@dataclass(frozen=True)
+class Tie(Step):
+    patterns: tuple[Pattern, ...]
+
+
+@dataclass(frozen=True)
+class Define(Step):
+    """Fixes too, with a number. The parameters of the expression are patterns."""
+
+    patterns: tuple[Pattern]
+    expression: Value
+
+
+@dataclass(frozen=True)
+class Bound(Step):
+    patterns: tuple[Pattern]
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Split(Step):
+    patterns: tuple[Pattern, ...]
+    name: str
+    clade: Clade
+    sampling: Sampling | None = None
+
+
+@dataclass(frozen=True)
+class Vary(Step):
+    patterns: tuple[Pattern]
+    shape: Shape
+
+    def note(self) -> str:
+        return f"{self.patterns[0]} follows {self.shape}"
+
+
+@dataclass(frozen=True)
+class Declare(Step):
+    """A parameter of the user's, for definitions to use."""
+
+    name: str
+    quantity: Quantity
+
+
+@dataclass(frozen=True)
+class Feature(Step):
+    """Adds events, and the quantities that they need, to any family."""
+
+    depends: str
+
+    def add(self, keywords: dict[str, Any], family: Family, get: Lookup) -> None:
+        """Extends the keywords of a `Process`."""
+        raise NotImplementedError
+
+    def _by_state(self, rate: str, family: Family, get: Lookup, pulse: str | None = None) -> list[Value]:
+        names = (family.name(rate, *cell, depends=self.depends) for cell in family.cells)
+        return [get(name._replace(coefficient=pulse)) for name in names]
+
+
+@dataclass(frozen=True)
+class Fossils(Feature):
+    removal: float | None
+    ancestors: bool | None
+
+    def add(self, keywords: dict[str, Any], family: Family, get: Lookup) -> None:
+        keywords["fossil_rate"] = self._by_state("fossil_rate", family, get)
+        keywords["removal"] = self._by_state("removal", family, get)
+
+
+@dataclass(frozen=True)
+class Miscoding(Feature):
+    def add(self, keywords: dict[str, Any], family: Family, get: Lookup) -> None:
+        keywords["miscoding"] = self._by_state("miscoding", family, get)
+
+
+@dataclass(frozen=True)
+class PulseAt(Feature):
+    name: str
+    age: float
+    kills: bool
+    jumps: Mapping[tuple[str, str], int]
+
+    def add(self, keywords: dict[str, Any], family: Family, get: Lookup) -> None:
+        survival = self._by_state("survival", family, get, self.name) if self.kills else 1.0
+        transition = None
+        if self.jumps:
+            transition = np.zeros((len(family.cells),) * 2, object)
+            for (row, (start, old)), (column, (end, new)) in permutations(enumerate(family.cells), 2):
+                if old == new and (start, end) in self.jumps:
+                    transition[row, column] = get(Name("jump", f"{start}->{end}", coefficient=self.name))
+            np.fill_diagonal(transition, [1.0 - total for total in transition.sum(axis=1)])
+        keywords["pulses"] = [*keywords.get("pulses", ()), Pulse(self.age, survival, transition)]
+
+    def note(self) -> str:
+        return f"Pulse {self.name} at age {self.age:g}"
