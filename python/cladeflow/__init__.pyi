@@ -13,6 +13,7 @@ from .inference.likelihood import loglik as loglik
 from .inference.root import Root as Root
 from .models.clades import Clade as Clade
 from .models.custom import Custom as Custom
+from .models.files import read_model as read_model
 from .models.model import Model as Model
 from .models.named import CID as CID
 from .models.named import BirthDeath as BirthDeath

@@ -57,7 +57,7 @@ class Likelihood(Saveable):
 
     def __call__(self, x: Any) -> float:
         """The log-likelihood at a dict by name, or an array in the order of `names`. -inf if impossible."""
-        if type(x) is not np.ndarray or x.dtype is not _FLOAT or x.strides != (8,):
+        if type(x) is not np.ndarray or x.dtype is not _FLOAT or x.ndim != 1:
             x = self.model.vector(x)
         threads = thread_count(self.threads)
         if self._only is not None:
@@ -66,7 +66,7 @@ class Likelihood(Saveable):
 
     def value_and_grad(self, x: Any) -> tuple[float, np.ndarray]:
         """The log-likelihood, and its exact gradient in the order of `names`."""
-        if type(x) is not np.ndarray or x.dtype is not _FLOAT or x.strides != (8,):
+        if type(x) is not np.ndarray or x.dtype is not _FLOAT or x.ndim != 1:
             x = self.model.vector(x)
         threads = thread_count(self.threads)
         if self._only is not None:
@@ -86,11 +86,11 @@ class Likelihood(Saveable):
         return Likelihood(model or self.model, tree, traits, root=self.root, threads=self.threads)
 
     def ordered(self, x: Any) -> np.ndarray:
-        """The same point with hidden classes in a fixed order, unless the model or the root tells them apart."""
+        """The same point with hidden classes in a fixed order, unless model or root tells them apart."""
         weights = self.root.weights_for(self.model.template)
         if (
             not isinstance(weights, str)
-            and np.ptp(weights.reshape(len(self.model.family.hidden), -1), axis=0).any()
+            and np.ptp(np.reshape(weights, (len(self.model.family.hidden), -1)), axis=0).any()
         ):
             return self.model.vector(x)
         return self.model.ordered(x)
@@ -136,7 +136,7 @@ def loglik(
     """The log-likelihood of a process, or -inf if it cannot give these data.
 
     Args:
-        ancestors: With fossils, whether the tree shows every sampled ancestor. By default it does if it has any.
+        ancestors: With fossils, whether the tree shows every sampled ancestor. By default, if it has any.
     """
     if not isinstance(process, Process):
         raise InputError(
@@ -196,7 +196,7 @@ def _refuse_polytomies(tree: Tree, ancestors: np.ndarray) -> None:
     daughters = np.bincount(np.delete(tree.parents[:-1], ancestors))
     if count := np.count_nonzero(daughters > 2):
         raise InputError(
-            f"The tree has polytomies ({count:,}, the largest with {daughters.max():,} daughters). With change at "
-            "speciation each resolution has its own likelihood, so there is no single value. Use "
+            f"The tree has polytomies ({count:,}, the largest with {daughters.max():,} daughters). With "
+            "change at speciation each resolution has its own likelihood, so there is no single value. Use "
             "tree.resolve_polytomies(seed=1), and compare a few seeds."
         )

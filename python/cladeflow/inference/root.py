@@ -30,9 +30,9 @@ class Root:
     Wherever a root is asked for, "castor", "secsse", "diversitree" or "hisse" gives that package's default.
 
     Args:
-        weights: "likelihood" (each state's share of it), "equal", "equilibrium", "max" (the best state alone),
-            "conditioned" (each state's share after conditioning), or weights in a list or a dict, by state or
-            by observed state. They are scaled to sum to 1.
+        weights: "likelihood" (each state's share of it), "equal", "equilibrium", "max" (the best state
+            alone), "conditioned" (each state's share after conditioning), or weights in a list or a dict, by
+            state or by observed state. They are scaled to sum to 1.
         condition: On two surviving lineages at the root, after weighting ("madfitz") or state by state
             ("herr_als"); on the survival of the stem lineage ("stem"); or "none".
         stem_age: Where the stem starts. By default, at the top of the tree's root edge.
@@ -69,7 +69,7 @@ class Root:
             return root or _DEFAULT
         return cls(*DEFAULTS_OF[checks.choice(root, "root, if it is no cf.Root,", DEFAULTS_OF)])
 
-    def weights_for(self, process: Process) -> str | np.ndarray:
+    def weights_for(self, process: Process) -> str | list[float]:
         """The name of the rule, or a weight for each state."""
         given = self.weights
         if isinstance(given, str):
@@ -85,7 +85,7 @@ class Root:
             )
         else:
             raise InputError(f"The root weights {given} do not fit the states {checks.listing(states)}.")
-        return np.asarray(weights / weights.sum())
+        return list(weights / weights.sum())
 
     def keywords(self, process: Process, tree: Tree) -> dict[str, Any]:
         """What the core needs to know."""
@@ -102,7 +102,8 @@ class Root:
         }
 
     def __repr__(self) -> str:
-        return f"Root({', '.join(f'{name}={value!r}' for name, value in vars(self).items() if value is not None)})"
+        given = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        return f"Root({', '.join(given)})"
 
 
 _DEFAULT = Root()

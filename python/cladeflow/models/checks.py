@@ -106,7 +106,7 @@ def starts_and_bounds(
         raise InputError(f"The function has no parameter {listing(strangers)}. It has {listing(named)}.")
     if lacking := [name for name, value in starts.items() if value is inspect.Parameter.empty]:
         raise InputError(
-            f"A fit needs a start for {listing(lacking)}. Give the function defaults, or start={{name: value}}."
+            f"A fit needs a start for {listing(lacking)}. Give the function defaults, or use start=."
         )
     limits = {name: interval(pair, name) for name, pair in bounds.items()}
     return {
@@ -118,6 +118,6 @@ def starts_and_bounds(
 def quantity_count(count: int) -> None:
     if count > MAX_RATES:
         raise InputError(
-            f"The model would have {count:,} kinds of event, and the limit is {MAX_RATES:,}. Merge states, or "
-            "allow fewer changes, as with transitions='ordered'."
+            f"The model would have {count:,} kinds of event, and the limit is {MAX_RATES:,}. Merge states, "
+            "or allow fewer changes, as with transitions='ordered'."
         )

@@ -6,7 +6,6 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 from ..errors import InputError
@@ -22,13 +21,14 @@ from .expressions import (
     depends_on_age,
     evaluate,
     nodes,
+    parameter,
     trace,
 )
-from .family import Family
+from .family import NO_TRAIT, Family
 from .model import Model
 from .names import ADDED_RATES, Name
 from .parameters import Quantity, own_quantity
-from .process import Cached, Process
+from .process import Process
 from .steps import Lookup
 
 
@@ -54,7 +54,7 @@ class Custom(Model):
         bounds: Mapping[str, Any] | None = None,
     ) -> None:
         if isinstance(function, Process):
-            super().__init__("Process", Written(function.labels, example=function))
+            super().__init__("Process", Written(function.labels, example=function, traced=function))
             return
         if not callable(function):
             raise InputError(f"Expected a function that returns a cf.Process, not {function!r}.")
@@ -68,20 +68,26 @@ class Custom(Model):
         family = Written(function=function, quantities=quantities, takes_dict=takes_dict)
         example = family.call(starts)
         title = getattr(function, "__name__", "Custom").strip("<>")
+        traced = trace(lambda: family.call({name: parameter(name) for name in starts}))
+        # Once traced the function is not needed, so the model saves and pickles without code.
+        family = replace(family, function=None, traced=traced) if traced else family
         super().__init__(title, replace(family, labels=example.labels, example=example))
 
 
 @dataclass(frozen=True)
-class Written(Family, Cached):
-    function: Callable[..., Process] | None = None
+class Written(Family):
+    """The family of one model, which the user wrote."""
+
+    function: Any = None
     quantities: Mapping[str, Quantity] = field(default_factory=dict)
     takes_dict: bool = False
-    example: Any = field(default=None, compare=False)
+    example: Process = field(kw_only=True, default_factory=lambda: Process(NO_TRAIT))
     """The process at the start, which shows the states and events."""
+    traced: Process | None = None
 
     @property
     def is_mk(self) -> bool:
-        return bool(self.example.is_mk)
+        return self.example.is_mk
 
     @property
     def has_fossils(self) -> bool:
@@ -98,24 +104,16 @@ class Written(Family, Cached):
         return super().quantity(name) if added else self.quantities[name.rate]
 
     def call(self, values: Mapping[str, Value]) -> Process:
-        if self.function is None:
-            return self.example  # type: ignore[no-any-return]
         process = self.function(dict(values)) if self.takes_dict else self.function(**values)
         if not isinstance(process, Process):
             raise InputError(f"The model's function must return a cf.Process, not {process!r}.")
         return process
 
-    @cached_property
-    def _traced(self) -> Process | None:
-        return trace(
-            lambda: self.call({name: Expression("parameter", detail=name) for name in self.quantities})
-        )
-
     def keywords(self, get: Lookup) -> dict[str, Any]:
         values = {name: get(Name(name)) for name in self.quantities}
-        if self._traced is not None:
-            return self._traced.substitute(values).__getstate__()
-        return self.example.with_values(self._called_back(list(values.values()))).__getstate__()  # type: ignore[no-any-return]
+        if self.traced is not None:
+            return self.traced.substitute(values).__getstate__()
+        return self.example.with_values(self._called_back(list(values.values()))).__getstate__()
 
     def _called_back(self, arguments: list[Value]) -> list[Value]:
         example = self.example.values()

@@ -38,7 +38,7 @@ _DERIVED: dict[str, Callable[..., Value]] = {
     "absolute": lambda x: apply("maximum", x, 0.0 - x),
     "sqrt": lambda x: x**0.5,
     "square": lambda x: x * x,
-    "tanh": lambda x: 1.0 - 2.0 / (apply("exp", 2.0 * x) + 1.0),
+    "tanh": lambda x: 1.0 - 2.0 / (np.exp(2.0 * x) + 1.0),
 }
 FUNCTIONS = {*OPERATORS, *_DERIVED}
 _tracing = threading.local()

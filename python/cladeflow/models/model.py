@@ -150,14 +150,18 @@ class Model(Recipe):
         """
         self._needs_speciation("Fossil sampling")
         removal = None if removal is None else checks.number(removal, "removal", 0, 1)
+        if self.has_fossils:
+            raise InputError("The model has fossils already.")
         if ancestors not in (None, True, False):
             raise InputError(f"ancestors must be True, False or None, not {ancestors!r}.")
-        return self._with_once(Fossils(checks.choice(depends, "depends", DEPENDENCE), removal, ancestors))
+        return self._with(Fossils(checks.choice(depends, "depends", DEPENDENCE), removal, ancestors))
 
     def miscoding(self, *, depends: str = "neither") -> Self:
         """Adds the parameter `miscoding`: the chance that a known tip shows another state, each alike."""
         self._needs_trait("Miscoding")
-        return self._with_once(Miscoding(checks.choice(depends, "depends", DEPENDENCE)))
+        if any(isinstance(step, Miscoding) for step in self.steps):
+            raise InputError("The model has miscoding already.")
+        return self._with(Miscoding(checks.choice(depends, "depends", DEPENDENCE)))
 
     def null(self, hidden: int | None = None) -> Model:
         """The character-independent null: the trait evolves as before, and hidden classes set the rates.
@@ -182,11 +186,6 @@ class Model(Recipe):
         out if there is none.
         """
         return nesting.start_from(self, other, params)
-
-    def _with_once(self, step: Step) -> Self:
-        if any(type(each) is type(step) for each in self.steps):
-            raise InputError(f"The model has {type(step).__name__.lower()} already.")
-        return self._with(step)
 
     def _needs_speciation(self, what: str) -> None:
         if self.is_mk:

@@ -31,8 +31,9 @@ class Options(TypedDict, total=False):
     rates: str
     """Either "birth_death", or "turnover" for turnover and extinction fraction."""
     transitions: Any
-    """One of "free", "equal", "symmetric" or "ordered"; for several traits also "correlated" or "independent"; a
-    list such as `["a->b"]`; or a matrix in which 0 forbids a change and equal numbers share a rate."""
+    """One of "free", "equal", "symmetric" or "ordered"; for several traits also "correlated" or
+    "independent"; a list such as `["a->b"]`; or a matrix in which 0 forbids a change and equal numbers
+    share a rate."""
     hidden_transitions: Any
     """The same for hidden classes. By default, "equal"."""
     depends: str | Mapping[str, str]
@@ -262,7 +263,7 @@ class ClaSSE(_Named):
         if events is None:
             checks.quantity_count(len(labels) ** 2 * (len(labels) + 1) // 2 * len(hidden_names(hidden)))
             events = [(each, *pair) for each in labels for pair in combinations_with_replacement(labels, 2)]
-        changes = {}
+        changes: dict[Any, None] = {}
         for event in checks.sequence(events, "events"):
             names = [cell_text(name) for name in checks.sequence(event, "Each event")]
             if len(names) != 3 or not set(names) <= set(labels):
@@ -304,7 +305,7 @@ class GeoSSE(_Named):
         )
         widest = len(names) if max_range is None else checks.whole_number(max_range, "max_range", 2)
         sizes = range(2, min(widest, len(names)) + 1)
-        wide = [sorted(set(parts), key=names.index) for parts in given if len(parts) in sizes]
+        wide = [tuple(sorted(set(parts), key=names.index)) for parts in given if len(parts) in sizes]
         events = [2 ** len(parts) for parts in wide] or [
             math.comb(len(names), size) * 2**size for size in sizes
         ]

@@ -74,7 +74,8 @@ def simpler(model: Model) -> Iterator[Model]:
     if classes > 1:
         # Classes merge exactly in equal groups. A prime number of them starts from one class fewer.
         fewer = next((count for count in range(classes // 2, 1, -1) if classes % count == 0), classes - 1)
-        yield carried_over(model, family.with_hidden(fewer), model.steps, model.title)
+        title = f"{model.title.removesuffix(f'-{classes}')}-{fewer}"
+        yield carried_over(model, family.with_hidden(fewer), model.steps, title)
     if isinstance(family, Discrete) and any(
         name.state for name in model.quantities if name.rate in DIVERSIFICATION
     ):
@@ -83,6 +84,7 @@ def simpler(model: Model) -> Iterator[Model]:
 
 def start_from(model: Model, source: Model, params: Any) -> dict[str, float]:
     known = _in_both_forms(dict(zip(source.constraints.values, source.values(params).values(), strict=True)))
+    known |= _as_cladogenesis(known)
     ours, theirs = model.family.hidden, source.family.hidden
     classes = {name: theirs[number * len(theirs) // len(ours)] for number, name in enumerate(ours)}
     start = {}
@@ -123,3 +125,17 @@ def _in_both_forms(values: Mapping[Name, float]) -> dict[Name, float]:
             others = {"birth": first / (1 + second), "death": first * second / (1 + second)}
         both.update((name._replace(rate=rate), value) for rate, value in others.items())
     return both
+
+
+def _as_cladogenesis(values: Mapping[Name, float]) -> dict[Name, float]:
+    """ClaSSE's rate of each kind of speciation, from a whole rate and the chances of the daughters."""
+    found: dict[Name, float] = {}
+    chances = [name for name in values if name.rate == "daughters"]
+    for birth, chance in product([name for name in values if name.rate == "birth"], chances):
+        rate, unchanged = (
+            values[birth] * values[chance],
+            birth._replace(state=str(chance.state).split("->")[0]),
+        )
+        found[birth._replace(rate="cladogenesis", state=chance.state)] = rate
+        found[unchanged] = found.get(unchanged, values[birth]) - rate
+    return found

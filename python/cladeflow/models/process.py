@@ -252,7 +252,7 @@ class Process(Cached):
         return self.with_values(substitute(self.values(), parameters))
 
     def values(self) -> list[Value]:
-        """Every rate and probability, in a fixed order: rates, probabilities, then the same for each clade."""
+        """Every rate and then every probability, and then the same for each clade."""
         found: list[Value] = []
 
         def note(values: list[Value]) -> list[Value]:

@@ -111,9 +111,8 @@ def vector(
         given = checks.mapping(value, what)
         keys = states if set(given) <= set(states) else observed
         if set(given) != set(keys):
-            raise InputError(
-                f"{what} names {checks.listing(given)}, but needs exactly {checks.listing(dict.fromkeys(keys))}."
-            )
+            needed = checks.listing(dict.fromkeys(keys))
+            raise InputError(f"{what} names {checks.listing(given)}, but needs exactly {needed}.")
         value = [given[key] for key in keys]
     values = checks.sequence(value, what)
     if len(values) != len(states):

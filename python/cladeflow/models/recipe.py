@@ -12,7 +12,7 @@ import numpy as np
 from .. import _core
 from ..data import TipData, Tree, match_traits
 from ..errors import InputError
-from ..runtime import Saveable
+from ..runtime import Saveable, fingerprint
 from . import checks, placement, vectors
 from .clades import Clade
 from .compiler import compile_process
@@ -23,7 +23,7 @@ from .names import Name, UnfinishedError
 from .parameters import QUANTITIES, Parameter, Quantity
 from .process import Cached, Process
 from .sampling import Richness, Sampling
-from .steps import Declare, Feature, Fossils, Lookup, Split, Step
+from .steps import Feature, Fossils, Lookup, Split, Step
 
 if TYPE_CHECKING:
     from .model import Model
@@ -52,7 +52,9 @@ class Recipe(Cached, Saveable):
         return Model(**self.__getstate__() | fields)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Recipe) and self.__getstate__() == other.__getstate__()
+        return isinstance(other, Recipe) and fingerprint(self.__getstate__()) == fingerprint(
+            other.__getstate__()
+        )
 
     def __hash__(self) -> int:
         return hash((self.title, self.labels))
@@ -115,20 +117,12 @@ class Recipe(Cached, Saveable):
         asked: dict[Name, Value] = {}
         self._keywords(lambda name: asked.setdefault(name, parameter(str(name))))
         rank = {rate: number for number, rate in enumerate(QUANTITIES)}
-        found = {name: self.family.quantity(name) for name in asked}
-        found = dict(
-            sorted(found.items(), key=lambda item: -1 if item[1].kind == "other" else rank[item[0].rate])
+        in_order = sorted(
+            asked, key=lambda name: -1 if self.family.quantity(name).kind == "other" else rank[name.rate]
         )
+        found = {name: self.family.quantity(name) for name in in_order}
         for step in self.steps:
-            if isinstance(step, Fossils):
-                held = QUANTITIES["removal"]._replace(held=step.removal)
-                found.update({name: held for name in found if name.rate == "removal"})
-            elif isinstance(step, Declare):
-                if (
-                    step.name in (*QUANTITIES, "age")
-                    or found.setdefault(Name(step.name), step.quantity) != step.quantity
-                ):
-                    raise InputError(f"The name {step.name} is taken. Give the new parameter another.")
+            step.declare(found)
         return found
 
     @cached_property

@@ -68,8 +68,8 @@ def fractions(values: Any, what: str, labels: Sequence[str]) -> tuple[float, ...
 def checked_sampling(sampling: Any, labels: Sequence[str]) -> Sampling:
     if sampling is None:
         raise InputError(
-            "sampling has no default, since a wrong value biases every rate. Give the share of living species "
-            "that are in the tree (1 if all are), a dict by state, or a count, as in cf.Richness(367)."
+            "sampling has no default, since a wrong value biases every rate. Give the share of living "
+            "species that are in the tree (1 if all are), a dict by state, or a count: cf.Richness(367)."
         )
     if isinstance(sampling, Richness):
         by_label(sampling.species, "Richness", labels)

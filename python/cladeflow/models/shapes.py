@@ -100,7 +100,7 @@ class Trend(Shape, Cached):
             raise InputError("of must be a curve, from cf.read_curve(path) or cf.Curve(ages, values).")
         if self.of is not None and self.of.ages[0] > 0:
             raise InputError(
-                f"The curve starts at age {self.of.ages[0]:g}, so it does not span the tree. Add a value at 0."
+                f"The curve starts at age {self.of.ages[0]:g} and does not span the tree. Extend it to 0."
             )
 
     @cached_property

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..errors import InputError
 from .clades import Clade
 from .expressions import Value
 from .names import Name, Pattern
-from .parameters import Quantity
+from .parameters import QUANTITIES, Quantity
 from .process import Pulse
 from .shapes import Shape
 
@@ -25,6 +26,9 @@ Lookup = Callable[[Name], Value]
 
 
 class Step:
+    def declare(self, quantities: dict[Name, Quantity]) -> None:
+        """Adds to or changes the quantities that the process asks for."""
+
     def note(self) -> str | None:
         """A line for the printed model, if the names of its parameters leave something out."""
         return None
@@ -74,6 +78,11 @@ class Declare(Step):
     name: str
     quantity: Quantity
 
+    def declare(self, quantities: dict[Name, Quantity]) -> None:
+        known = quantities.setdefault(Name(self.name), self.quantity)
+        if self.name in (*QUANTITIES, "age") or known != self.quantity:
+            raise InputError(f"The name {self.name} is taken. Give the new parameter another.")
+
 
 @dataclass(frozen=True)
 class Feature(Step):
@@ -94,6 +103,10 @@ class Feature(Step):
 class Fossils(Feature):
     removal: float | None
     ancestors: bool | None
+
+    def declare(self, quantities: dict[Name, Quantity]) -> None:
+        held = QUANTITIES["removal"]._replace(held=self.removal)
+        quantities.update({name: held for name in quantities if name.rate == "removal"})
 
     def add(self, keywords: dict[str, Any], family: Family, get: Lookup) -> None:
         keywords["fossil_rate"] = self._by_state("fossil_rate", family, get)

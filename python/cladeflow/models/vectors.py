@@ -54,9 +54,8 @@ def free_values(model: Recipe, params: Any) -> dict[str, float]:
             names = [name for name in names if name.coefficient != "slope" or pattern.coefficient]
         for each in (free[name] for name in names if name in free):
             if not math.isclose(found.setdefault(each.name, value), value):
-                raise InputError(
-                    f"{' = '.join(map(str, each.members[:4]))} cannot be both {found[each.name]:g} and {value:g}."
-                )
+                tied = " = ".join(map(str, each.members[:4]))
+                raise InputError(f"{tied} cannot be both {found[each.name]:g} and {value:g}.")
     return by_pattern | by_name
 
 

@@ -1,0 +1,173 @@
+"""Models by name, and from TOML files. A file says what the constructors and methods say."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import _core
+from ..data import read_curve
+from ..data.files import naming, read_bytes
+from ..errors import InputError
+from ..runtime import PathLike
+from . import checks, named
+from .model import Model
+from .rates import Linear, Piecewise, Steps
+from .sampling import Richness
+from .shapes import Epochs, Knots, Shape, Trend
+
+MODELS: dict[str, Any] = {
+    model.__name__.lower(): model
+    for model in (
+        *(named.BirthDeath, named.Mk, named.BiSSE, named.MuSSE, named.HiSSE, named.CID, named.MiSSE),
+        *(named.MuHiSSE, named.SecSSE, named.BiSSEness, named.ClaSSE, named.GeoSSE, named.GeoHiSSE),
+    )
+}
+"""The constructors, by their names in lower case."""
+
+_STEPS = ("clades", "vary", "pulses", "fossils", "miscoding", "tie", "fix", "new", "define", "bound", "null")
+_SHAPE_KEYS = ("epochs", "knots", "trend", "values", "curve", "column", "age_column")
+
+
+def build_model(name: str, states: Any = None, **options: Any) -> Model:
+    """A named model, as in `build_model("cid-4", ["H", "W"], sampling=0.1)`. Options of None are left out.
+
+    Args:
+        states: The states, or a function that finds them in the data. Models with no trait ignore them.
+    """
+    options = {key: value for key, value in options.items() if value is not None}
+    match = re.fullmatch(r"([a-z]+)(\d{0,4})", re.sub(r"[-_ ]", "", str(name).lower()))
+    model = match and MODELS.get({"bd": "birthdeath"}.get(match[1], match[1]))
+    if not match or not model:
+        known = checks.listing((each.__name__ for each in MODELS.values()), len(MODELS))
+        raise InputError(f"There is no model {name!r}. Choose from {known}.")
+    if match[2] and options.setdefault("hidden", int(match[2])) != int(match[2]):
+        raise InputError(f"{name} has {match[2]} hidden classes, but hidden is {options['hidden']}.")
+    if model in (named.BirthDeath, named.MiSSE):
+        return model(**options)  # type: ignore[no-any-return]
+    if callable(states):
+        states = states()
+        if issubclass(model, named.GeoSSE):  # A range that no tip shows can still have existed.
+            states = sorted({region.strip() for label in states for region in label.split("+")})
+    if states is None:
+        raise InputError(f"{model.__name__} needs its states. Name them, or give a table of traits.")
+    return model(states, **options)  # type: ignore[no-any-return]
+
+
+def read_model(path: PathLike, states: Any = None, **options: Any) -> Model:
+    """The model in a TOML file.
+
+    Args:
+        states: As for `build_model`, and used if the file names none.
+        options: Keywords of the constructor, such as `sampling`. Those that are not None replace the file's.
+    """
+    content = read_bytes(path)
+    with naming(path):
+        try:
+            table = tomllib.loads(_core.decode(content))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(
+                f'This is not TOML: {error}. Names with brackets need quotes, as in "birth[a]" = 0.1.'
+            ) from None
+        if "model" not in table:
+            raise InputError('The file must name a model before any [section], as in model = "BiSSE".')
+        steps = {key: table.pop(key) for key in _STEPS if key in table}
+        name, states = table.pop("model"), table.pop("states", table.pop("regions", states))
+        given = {key: value for key, value in options.items() if value is not None}
+        if "name" in table:
+            raise InputError('A model file has no key "name". Write model = "BiSSE".')
+        model = build_model(name, states, **_with_richness(table) | given)
+        model = _constrained(_extended(model, steps, Path(path).parent), steps)
+        _ = model.parameters
+        if (null := steps.get("null", False)) is not False:
+            return model.null(None if null is True else null)
+        return model
+
+
+def _with_richness(table: Mapping[str, Any]) -> dict[str, Any]:
+    options = dict(table)
+    if "richness" in options:
+        if "sampling" in options:
+            raise InputError("Give sampling or richness, not both.")
+        options["sampling"] = Richness(options.pop("richness"))
+    return options
+
+
+def _section(value: Any, what: str, keys: Collection[str], required: str | None = None) -> dict[str, Any]:
+    table = {} if value is True else checks.mapping(value, what)
+    if strangers := [key for key in table if key not in keys]:
+        raise InputError(f"{what} has the key {strangers[0]!r}, but takes only {checks.listing(keys)}.")
+    if required and required not in table:
+        raise InputError(f"{what} needs {required}.")
+    return table
+
+
+def _entries(steps: Mapping[str, Any], key: str) -> Iterator[tuple[str, Any]]:
+    """TOML reads an unquoted `survival.kpg` as a table within a table, so the name is joined again."""
+    for name, value in checks.mapping(steps.get(key, {}), key).items():
+        if isinstance(value, dict):
+            yield from ((f"{name}.{coefficient}", each) for coefficient, each in value.items())
+        else:
+            yield name, value
+
+
+def _one_or_more(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _extended(model: Model, steps: Mapping[str, Any], folder: Path) -> Model:
+    if steps.get("fossils", False) is not False:
+        fossils = _section(steps["fossils"], "[fossils]", ("removal", "ancestors", "depends"))
+        if fossils.get("removal") == "fit":
+            fossils["removal"] = None
+        model = model.fossils(**fossils)
+    if steps.get("miscoding", False) is not False:
+        model = model.miscoding(**_section(steps["miscoding"], "[miscoding]", ("depends",)))
+    for name, pulse in checks.mapping(steps.get("pulses", {}), "pulses").items():
+        keys = ("age", "survival", "transition", "depends")
+        model = model.pulse(name, **_section(pulse, f"[pulses.{name}]", keys, "age"))
+    for name, given in checks.mapping(steps.get("clades", {}), "clades").items():
+        keys = ("tips", "split", "sampling", "richness")
+        clade = _with_richness(_section(given, f"[clades.{name}]", keys, "tips"))
+        sampling = {name: clade["sampling"]} if "sampling" in clade else None
+        model = model.split({name: clade["tips"]}, *_one_or_more(clade.get("split", [])), sampling=sampling)
+    for pattern, shape in checks.mapping(steps.get("vary", {}), "vary").items():
+        model = model.vary(pattern, _shape(_section(shape, f"In [vary], {pattern}", _SHAPE_KEYS), folder))
+    return model
+
+
+def _shape(table: dict[str, Any], folder: Path) -> Shape | Piecewise:
+    match sorted(table):
+        case ["epochs"]:
+            return Epochs(table["epochs"])
+        case ["epochs", "values"]:
+            return Steps(list(Epochs(table["epochs"]).levels.values()), table["values"])
+        case ["knots"]:
+            return Knots(table["knots"])
+        case ["knots", "values"]:
+            return Linear(table["knots"], table["values"])
+        case ["trend"]:
+            return Trend(table["trend"])
+        case keys if set(keys) - {"column", "age_column"} == {"curve", "trend"}:
+            path = folder / Path(str(table["curve"])).expanduser()
+            return Trend(
+                table["trend"], read_curve(path, table.get("column"), age_column=table.get("age_column"))
+            )
+    raise InputError(
+        f"A rate cannot vary by {checks.listing(table) or 'nothing'}. Give epochs or knots, perhaps with "
+        "values, or a trend, perhaps with a curve."
+    )
+
+
+def _constrained(model: Model, steps: Mapping[str, Any]) -> Model:
+    new = dict(_entries(steps, "new"))
+    for pattern, expression in _entries(steps, "define"):
+        model, new = model.define(pattern, expression, new=new), {}
+    if new:
+        raise InputError("[new] holds parameters for [define] to use, but nothing is defined.")
+    for group in _one_or_more(steps.get("tie", [])):
+        model = model.tie(*_one_or_more(group))
+    return model.fix(dict(_entries(steps, "fix"))).bound(dict(_entries(steps, "bound")))
