@@ -195,6 +195,8 @@ def test_small_clades_can_be_closed_to_shifts(radiation):
     [
         ({"sampling": 0}, "sampling must be a fraction"),
         ({"sampling": 80}, "sampling must be a fraction"),
+        ({"sampling": cf.Richness(10)}, "has 11 tips"),
+        ({"sampling": cf.Richness({"H": 20})}, "one count"),
         ({"expected_shifts": float("nan")}, "expected_shifts"),
         ({"expected_shifts": 1e9}, "expected_shifts can be at most"),
         ({"birth_prior": 0}, "birth"),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from . import options
+from . import options, reading
 
 if TYPE_CHECKING:
     from ..shifts.regime_sample import RegimeSample
@@ -43,6 +43,7 @@ regime_options = options.together(
 @click.option(
     "--species", type=click.IntRange(2), help="The number of living species, in place of --sampling."
 )
+@reading.present
 @regime_options
 @click.option("--sensitivity", is_flag=True, help="Run under other priors too, and say what holds under all.")
 @click.option(
@@ -56,6 +57,8 @@ def command(
     source: Path,
     sampling: str | None,
     species: int | None,
+    living: str | list[str] | None,
+    youngest_age: float | None,
     sensitivity: bool,
     out: Path | None,
     as_json: bool,
@@ -82,11 +85,11 @@ def command(
             click.echo(note, err=True)
     if given["varying"] is False:
         settings.pop("trend_prior", None)
-    tree = read_tree(tree_path)
-    given["sampling"] = _sampling(sampling, species, tree.n_tips)
+    given["sampling"] = _sampling(sampling, species)
     settings |= {name: value for name, value in given.items() if value is not None}
     if "sampling" not in settings:
         raise InputError("Say how much of the clade the tree holds, with --sampling or --species.")
+    tree = read_tree(tree_path, living=living, youngest_age=youngest_age)
     bamm_output.plain_names(tree)
     for note in tree.notes():
         click.echo(note, err=True)
@@ -117,15 +120,14 @@ def command(
         click.echo(result if priors is None else f"{result}\n\n{priors}")
 
 
-def _sampling(text: str | None, species: int | None, tips: int) -> Sampling | None:
+def _sampling(text: str | None, species: int | None) -> Sampling | None:
+    from ..models.sampling import Richness
     from ..shifts.bamm_input import read_sampling
 
     if species is not None:
         if text is not None:
             raise InputError("Give --sampling or --species, not both.")
-        if species < tips:
-            raise InputError(f"--species is {species:,}, but the tree has {tips:,} tips. Count them all.")
-        return tips / species
+        return Richness(species)
     if text is None:
         return None
     try:

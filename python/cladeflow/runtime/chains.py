@@ -141,7 +141,7 @@ def ess_and_rhat(values: np.ndarray) -> tuple[float, float]:
 
     Further axes are separate quantities, of which the worst is given. A constant has nothing to converge.
     """
-    from arviz_stats.base import array_stats
+    from arviz_stats.base.array import array_stats
 
     values = np.asarray(values, float).reshape(*values.shape[:2], -1)
     if len(values) == 1:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.files import naming
 from ..errors import InputError
+from ..models.sampling import Richness
 
 if TYPE_CHECKING:
     from .preorder import Preorder
@@ -80,11 +81,18 @@ class CladeSampling:
         ]
 
 
-Sampling = float | CladeSampling
+Sampling = float | Richness | CladeSampling
 
 
 def branch_fractions(order: Preorder, sampling: Sampling) -> np.ndarray:
     """The sampling fraction of each branch and of the root, by node number."""
     if isinstance(sampling, CladeSampling):
         return sampling.fractions(order)
+    if isinstance(sampling, Richness):
+        tips, species = order.tree.n_tips, sampling.species
+        if not isinstance(species, int) or species < tips:
+            raise InputError(
+                f"The tree has {tips:,} tips, so give one count of at least that, not {species}."
+            )
+        sampling = tips / species
     return np.full(len(order.nodes), check_fraction("sampling", sampling))
