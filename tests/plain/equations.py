@@ -1,7 +1,8 @@
 """A process as its differential equations, for many ages at once.
 
 A process is a dict with the keys of the reference cases, and `pulses`, `fossil_rate` and `removal`. A rate
-is numbers, `{"shape", "ages", "values"}`, or a function of one age.
+is numbers, `{"shape", "ages", "values"}`, or a function of one age. The shape `exponential` has the one
+age 0, and `slopes` beside its values.
 """
 
 import numpy as np
@@ -16,8 +17,10 @@ def evaluate(rate, ages, inside):
     knots, values = np.array(rate["ages"], float), np.array(rate["values"], float)
     if rate["shape"] == "step":
         return values[np.maximum(np.searchsorted(knots, inside, "right") - 1, 0)]
-    columns = [np.interp(ages, knots, column) for column in values.reshape(len(knots), -1).T]
-    return np.transpose(columns).reshape(len(ages), *values.shape[1:])
+    if rate["shape"] == "exponential":
+        return values * np.exp(np.multiply.outer(ages, rate["slopes"]))
+    shares = [np.interp(ages, knots, unit) for unit in np.eye(len(knots))]
+    return np.tensordot(shares, values, (0, 0))
 
 
 class Equations:

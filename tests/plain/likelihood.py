@@ -1,6 +1,6 @@
 """The pass to the root and the pass back, in logarithms, so that no component can underflow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -24,6 +24,24 @@ class Data:
     """By node: the number of the process on the edge above it, and at the node itself."""
     ancestors_recorded: bool = True
     root_edge: float = 0.0
+
+    def stems(self, age):
+        """The clades whose lineages cross this age, each with its edge up to there."""
+        nodes, tips = np.arange(len(self.parents)), len(self.matches)
+        for top in nodes[:-1][(self.ages[:-1] < age) & (age <= self.ages[self.parents[:-1]])]:
+            inside = nodes == top
+            for node in reversed(range(top)):
+                inside[node] = inside[self.parents[node]]
+            parents = np.append((np.cumsum(inside) - 1)[self.parents[inside][:-1]], -1)
+            yield replace(
+                self,
+                parents=parents,
+                ages=self.ages[inside],
+                matches=self.matches[inside[:tips]],
+                unknown=self.unknown[inside[:tips]],
+                classes=None if self.classes is None else self.classes[inside],
+                root_edge=age - self.ages[top],
+            )
 
 
 class Solution:
@@ -57,9 +75,8 @@ class Solution:
 
     def is_ancestor(self, node):
         ages, equations = self.data.ages, self.equations[self.classes[node]]
-        return (
-            not (self.children[node] or equations.is_mk) and 0 < ages[node] == ages[self.data.parents[node]]
-        )
+        is_sample = not (self.children[node] or equations.is_mk or node == self.root)
+        return is_sample and 0 < ages[node] == ages[self.data.parents[node]]
 
     def tip(self, node):
         equations, age = self.equations[self.classes[node]], self.data.ages[node]
@@ -91,9 +108,9 @@ class Solution:
         joined = reduce(lambda *two: self.split(self.classes[node], self.data.ages[node], *two), daughters)
         return joined + sum(vector for ancestor, vector in pairs if ancestor)
 
-    def at_root(self, weights, condition):
+    def at_root(self, weights, condition, at_stem=False):
         """The log of what each state's D is multiplied by, and whether D is taken at the top of the stem."""
-        number, stem = self.classes[-1], condition == "stem"
+        number, stem = self.classes[-1], condition == "stem" or at_stem
         equations, age = self.equations[number], self.origin if stem else self.data.ages[-1]
         vector = (self.above if stem else self.below)[-1]
         survival = self.survival[number](age)[0]
@@ -115,7 +132,7 @@ class Solution:
             else:
                 ratios = np.where(divisors > -np.inf, vector - divisors, -np.inf)
                 best = log(np.arange(equations.k) == ratios.argmax())
-                weights = {"castor": best, "secsse": ratios - log_sum(ratios)}[weights]
+                weights = {"max": best, "conditioned": ratios - log_sum(ratios)}[weights]
             if condition == "madfitz":
                 divisors = np.full(equations.k, log_sum(weights + divisors))
             return np.where(divisors > -np.inf, weights - divisors, -np.inf), stem
@@ -127,14 +144,16 @@ class Solution:
         growth = equations.matrix(
             (splits, death + fossil * equations.removal, generator, 0 * fossil), np.zeros((1, equations.k))
         )
-        values, vectors = np.linalg.eig(growth[0].T)
-        leading = np.abs(vectors[:, values.real.argmax()])
-        return leading / leading.sum()
+        # Powers of a matrix without negative entries keep the digits of small shares, which eig loses.
+        power = growth[0] + (2 * np.abs(growth).max() or 1) * np.eye(equations.k)
+        for _ in range(70):
+            power = power @ power / power.max() ** 2
+        return power.sum(0) / power.sum()
 
-    def loglik(self, weights="likelihood", condition="madfitz"):
-        if np.all(self.below[-1] == -np.inf):
+    def loglik(self, weights="likelihood", condition="madfitz", at_stem=False):
+        if np.all((self.above if condition == "stem" or at_stem else self.below)[-1] == -np.inf):
             return -np.inf
-        factors, stem = self.at_root(weights, condition)
+        factors, stem = self.at_root(weights, condition, at_stem)
         return float(log_sum(factors + (self.above if stem else self.below)[-1]))
 
     def marginals(self, weights="likelihood", condition="madfitz"):
