@@ -187,3 +187,24 @@ class Likelihood:
     def marginals(self, x: ArrayLike, threads: int) -> NDArray[np.float64]: ...
 
 def instruction_sets() -> list[str]: ...
+
+class Landscape:
+    def __new__(
+        cls,
+        terms: list[tuple[float, Likelihood, list[int]]],
+        constants: list[float],
+        axes: list[tuple[float, float, float, float, int | None]],
+    ) -> Landscape: ...
+    def values(self, points: NDArray[np.float64], threads: int) -> list[float]: ...
+    def climb(
+        self,
+        start: NDArray[np.float64],
+        curvature: NDArray[np.float64] | None,
+        tolerance: float,
+        verify: bool,
+        threads: int,
+        penalty: Any = None,
+    ) -> tuple[NDArray[np.float64], float, float, NDArray[np.float64], NDArray[np.float64], int]: ...
+    def jacobian(self, x: NDArray[np.float64]) -> NDArray[np.float64]: ...
+
+def survival(formula: Formula, ages: list[float]) -> list[list[float]]: ...

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class OutOfRangeError(InputError):
     """Rates that are invalid, or past a stated limit. A search or a sampler steps back from them."""
+
+
+class FitWarning(UserWarning):
+    """A search did not find the highest likelihood."""

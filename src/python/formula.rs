@@ -57,7 +57,7 @@ impl From<TemplateInput> for Template {
     }
 }
 
-fn opaque(function: Py<PyAny>) -> Opaque {
+pub fn opaque(function: Py<PyAny>) -> Opaque {
     Arc::new(move |arguments| {
         Python::attach(|py| {
             let results = function.call1(py, (arguments,)).and_then(|results| results.extract(py));

@@ -6,7 +6,9 @@ pub mod formula;
 pub mod likelihood;
 mod regimes;
 mod runtime;
+mod search;
 mod simulate;
+mod survival;
 mod texts;
 mod tree;
 
@@ -21,7 +23,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     likelihood::register(module)?;
     regimes::register(module)?;
     runtime::register(module)?;
+    search::register(module)?;
     simulate::register(module)?;
+    survival::register(module)?;
     texts::register(module)?;
     tree::register(module)?;
 

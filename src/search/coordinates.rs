@@ -12,7 +12,7 @@ pub struct Axis {
     pub origin: f64,
     /// Above 0.
     pub scale: f64,
-    /// On the natural scale. Under `below`, `lower` must be 0, and `upper` holds only roughly.
+    /// On the natural scale. Under `below`, `lower` must be 0, and the ground is level past `upper`.
     pub lower: f64,
     pub upper: f64,
     /// The parameter below which this one is measured. That one is not measured below another.
@@ -71,7 +71,7 @@ impl Coordinates {
             Some(top) => {
                 // sinh(a) - sinh(a - z), without the cancellation.
                 let a = (self.value(top, position) / axis.scale).asinh();
-                2.0 * axis.scale * (a - z / 2.0).cosh() * (z / 2.0).sinh()
+                (2.0 * axis.scale * (a - z / 2.0).cosh() * (z / 2.0).sinh()).min(axis.upper)
             }
             None if z <= self.lower[index] => axis.lower,
             None if z >= self.upper[index] => axis.upper,
@@ -85,7 +85,9 @@ impl Coordinates {
         let mut jacobian = DMatrix::zeros(natural.len(), natural.len());
         for (index, axis) in self.axes.iter().enumerate() {
             jacobian[(index, index)] = stretch(index);
-            if let Some(top) = axis.below {
+            if axis.below.is_some() && natural[index] >= axis.upper {
+                jacobian[(index, index)] = 0.0;
+            } else if let Some(top) = axis.below {
                 let gap = axis.scale.hypot(natural[top] - natural[index]);
                 jacobian[(index, index)] = gap;
                 jacobian[(index, top)] = (1.0 - gap / axis.scale.hypot(natural[top])) * stretch(top);

@@ -6,11 +6,13 @@
 mod coordinates;
 mod descent;
 mod quadratic;
+mod sum;
 
 use nalgebra::{DMatrix, DVector};
 
 pub use coordinates::{Axis, Coordinates};
 use descent::{Point, Surface};
+pub use sum::{Sum, Term};
 
 use crate::error::Result;
 

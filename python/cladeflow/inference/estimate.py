@@ -1,0 +1,295 @@
+"""What a fit to one tree and a joint fit to several have in common."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, fields
+from functools import cached_property
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ..errors import FitWarning, InputError
+from ..models import checks
+from ..models.expressions import evaluate
+from ..models.names import Name
+from ..runtime import PathLike, Saveable, run_tasks, start_run
+from . import notes, profile
+from .quantities import RATES, Quantity, Vocabulary, is_skewed, natural_range
+from .search import SAME, Optimum
+from .space import Array, Problem, Space
+from .summary import Summary
+from .wald import Quadratic
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Asked = str | Iterable[str] | Mapping[str, str] | None
+_WIDE = 0.3
+"""A standard error above this share of a rate is past what a quadratic describes."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate(Saveable):
+    names: tuple[str, ...]
+    """The free parameters."""
+    optimum: Optimum
+    seed: int
+
+    @property
+    def problem(self) -> Problem:
+        raise NotImplementedError
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        raise NotImplementedError
+
+    def _heading(self) -> list[str]:
+        """What was fitted to what, and then the conventions."""
+        raise NotImplementedError
+
+    @property
+    def n_tips(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def x(self) -> Array:
+        """The estimates in the order of `names`."""
+        return self.optimum.summit.x.copy()
+
+    @property
+    def params(self) -> dict[str, float]:
+        """Every parameter by name: free, tied, fixed and defined."""
+        return dict(self._values)
+
+    @property
+    def loglik(self) -> float:
+        return self.optimum.summit.loglik
+
+    @property
+    def converged(self) -> bool:
+        """Whether the measured slope and curvature leave less than 0.001 to gain."""
+        return self.optimum.summit.converged
+
+    @property
+    def n_params(self) -> int:
+        return len(self.names)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_params - 2 * self.loglik
+
+    @property
+    def aicc(self) -> float:
+        """With the number of tips as sample size."""
+        spare = self.n_tips - self.n_params - 1
+        return self.aic + 2 * self.n_params * (self.n_params + 1) / spare if spare > 0 else math.inf
+
+    @property
+    def bic(self) -> float:
+        """With the number of tips as sample size."""
+        return self.n_params * math.log(self.n_tips) - 2 * self.loglik
+
+    @property
+    def starts(self) -> int:
+        return len(self.optimum.logliks)
+
+    @property
+    def starts_at_best(self) -> int:
+        """How many starts ended within 0.01 of the best value."""
+        return self.optimum.reached
+
+    @property
+    def at_bound(self) -> tuple[str, ...]:
+        return tuple(name for name, side in zip(self.names, self.optimum.side, strict=True) if side)
+
+    @property
+    def unidentified(self) -> tuple[str, ...]:
+        """The parameters along which the likelihood is flat, alone or together."""
+        return tuple(name for name, flat in zip(self.names, self.quadratic.unidentified, strict=True) if flat)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What to know before trusting the estimates."""
+        return self._summary.notes
+
+    @cached_property
+    def quadratic(self) -> Quadratic:
+        optimum = self.optimum
+        return Quadratic(optimum.summit, optimum.jacobian, optimum.side, optimum.sizes)
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(self.problem, self.optimum.units)
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The inverse of the observed information, with parameters at a bound held there."""
+        import pandas as pd
+
+        return pd.DataFrame(self.quadratic.covariance, index=list(self.names), columns=list(self.names))
+
+    @property
+    def rates(self) -> pd.DataFrame:
+        """Birth, death, net diversification, turnover and extinction fraction, with a row for each state."""
+        import pandas as pd
+
+        return pd.DataFrame.from_dict(self._summary.rates, orient="index", columns=list(RATES)).rename_axis("state")
+
+    def value(self, quantity: str) -> float:
+        """The estimate of a parameter, a derived rate, or arithmetic such as `"birth[a] / birth[b]"`."""
+        return self._quantity(quantity).value_and_gradient(self.x)[0]
+
+    def intervals(
+        self,
+        quantities: Asked = None,
+        *,
+        method: str = "auto",
+        level: float = 0.95,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        checkpoint: PathLike | None = None,
+    ) -> pd.DataFrame:
+        """Confidence intervals, with columns `estimate`, `lower` and `upper`. An infinite end is an open one.
+
+        Args:
+            quantities: By default the free parameters. Otherwise names or arithmetic on them, such as
+                `"net_diversification[a] - net_diversification[b]"`, or a dict from row name to either.
+            method: "wald", "profile", or "auto", which is `interval_method`. The table's `attrs` name it.
+        """
+        import pandas as pd
+
+        rows = self.interval_rows(quantities, method, level, threads=threads, executor=executor, checkpoint=checkpoint)
+        table = pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"], dtype=float)
+        table.attrs.update(method=self.interval_method if method == "auto" else method, level=level)
+        return table.rename_axis("parameter")
+
+    @property
+    def interval_method(self) -> str:
+        """"wald" where a quadratic describes the likelihood well, and otherwise "profile"."""
+        optimum, errors = self.optimum, self.quadratic.errors
+        for each, value, size, error in zip(self.problem.parameters, self.x, optimum.sizes, errors, strict=True):
+            if error > _WIDE * (value if is_skewed(each.kind, each.lower) else max(abs(value), size)):
+                return "profile"
+            if each.parts.hidden or min(value - each.lower, each.upper - value) < 2 * error:
+                return "profile"
+        return "profile" if optimum.side.any() else "wald"
+
+    def interval_rows(
+        self, quantities: Asked, method: str, level: float, *, checkpoint: PathLike | None = None, **run: Any
+    ) -> dict[str, tuple[float, float, float]]:
+        """As `intervals`, in a plain dict."""
+        checks.choice(method, "method", ("auto", "wald", "profile"))
+        z = _quantile(level)
+        if quantities is None or isinstance(quantities, str):
+            quantities = self.names if quantities is None else [quantities]
+        asked = dict(quantities) if isinstance(quantities, Mapping) else {text: text for text in quantities}
+        if (self.interval_method if method == "auto" else method) == "wald":
+            return {label: self._wald(text, z) for label, text in asked.items()}
+        values = {label: self.value(text) for label, text in asked.items()}
+        opened, _ = start_run(checkpoint, self.seed, fit=self, quantities=asked, level=level)
+        walks = [(text, side, z, 0) for text in asked.values() for side in (-1, 1)]
+        ends = iter(self._walked(walks, checkpoint=opened, **run))
+        return {label: (value, next(ends)[0][0], next(ends)[0][0]) for label, value in values.items()}
+
+    def profile(
+        self, quantity: str, *, points: int = 21, level: float = 0.99, threads: int | None = None
+    ) -> pd.DataFrame:
+        """The highest `loglik` at each of about `points` values of a quantity, across its interval."""
+        import pandas as pd
+
+        count = checks.whole_number(points, "points", 3, 10_000) // 2
+        rows = [(self.value(quantity), self.loglik)]
+        for side in self._walked([(quantity, side, _quantile(level), count) for side in (-1, 1)], threads=threads):
+            rows += side
+        table = pd.DataFrame(sorted(rows), columns=["value", "loglik"])
+        table.attrs.update(quantity=quantity, estimate=rows[0][0], loglik=self.loglik)
+        return table
+
+    def _quantity(self, text: str) -> Quantity:
+        return Quantity(self.vocabulary.parse(text), self.names, self.optimum.sizes)
+
+    def _wald(self, text: str, z: float) -> tuple[float, float, float]:
+        quantity = self._quantity(text)
+        value, gradient = quantity.value_and_gradient(self.x)
+        (lowest, highest), skewed = natural_range(text), False
+        if quantity.is_parameter:
+            each = self.problem.parameters[quantity.columns[0]]
+            lowest, highest, skewed = each.lower, each.upper, is_skewed(each.kind, each.lower)
+        lower, upper = self.quadratic.interval(value, gradient, z, skewed=skewed)
+        for push in (gradient * self.optimum.side)[self.space.at_limit(self.x)]:
+            lower, upper = (-math.inf if push < 0 else lower), (math.inf if push > 0 else upper)
+        return value, max(lower, lowest), min(upper, highest)
+
+    def _walked(self, walks: list[tuple[str, int, float, int]], **run: Any) -> list[list[tuple[float, float]]]:
+        outcomes = []
+        for outcome in run_tasks(_walk, walks, shared=self, label="Profiles", **run):
+            if not isinstance(outcome, tuple):
+                raise outcome.error()
+            outcomes.append(outcome)
+        gain = max((highest for highest, _ in outcomes), default=self.loglik) - self.loglik
+        if gain > SAME:
+            message = f"A profile found a log-likelihood {gain:.3g} above the fit's. Fit again with more starts."
+            warnings.warn(message, FitWarning, stacklevel=4)
+        return [points for _, points in outcomes]
+
+    def _evaluated(self, values: Mapping[Name, Any]) -> dict[Name, float]:
+        free = dict(zip(self.names, self.optimum.summit.x, strict=True))
+        return dict(zip(values, map(float, evaluate([*values.values()], free)), strict=True))
+
+    @cached_property
+    def _values(self) -> dict[str, float]:
+        return {str(name): value for name, value in self._evaluated(self.vocabulary.own).items()}
+
+    @cached_property
+    def _summary(self) -> Summary:
+        rates: dict[str, list[float]] = {}
+        for name, value in self._evaluated(self.vocabulary.derived).items():
+            row = str(name._replace(rate="")).replace("[", "", 1)[::-1].replace("]", "", 1)[::-1]
+            rates.setdefault(row.lstrip(".") or "all", []).append(value)
+        intervals = self.interval_rows(None, "wald", 0.95)
+        return Summary(tuple(self._heading()), intervals, rates, tuple(notes.about(self)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values, as `cladeflow fit --json` prints it."""
+        return self._summary.record(self)
+
+    def _to_state(self) -> dict[str, Any]:
+        # With the numbers that need the model, so that a file shows them without the user's functions.
+        names = [*(field.name for field in fields(self)), "_values", "_summary"]
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        estimate = object.__new__(cls)
+        estimate.__dict__.update(state)
+        return estimate
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {field.name for field in fields(self)} | {"_values", "_summary"}
+        return {name: value for name, value in vars(self).items() if name in kept}
+
+    def __repr__(self) -> str:
+        return self._summary.text(self)
+
+
+def _quantile(level: float) -> float:
+    if not 0 < checks.number(level, "level") < 1:
+        raise InputError(f"level must lie between 0 and 1, as 0.95 does, unlike {level}.")
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
+def _walk(estimate: Estimate, task: tuple[str, int, float, int]) -> tuple[float, list[tuple[float, float]]]:
+    """The highest log-likelihood met, and that many points of one side of a profile, or else its end."""
+    text, side, z, count = task
+    quantity = estimate._quantity(text)
+    if not quantity.columns or not np.isfinite(value := estimate.value(text)):
+        fixed = math.nan if quantity.columns else estimate.value(text)
+        return estimate.loglik, [] if count else [(value if quantity.columns and value * side > 0 else fixed, math.nan)]
+    walk = profile.Walk(estimate.space, estimate.optimum.summit, estimate.quadratic, quantity, side, z)
+    points = [(point.value, point.loglik) for point in walk.curve(count)] if count else [(walk.end(), math.nan)]
+    return max(point.loglik for point in walk.points), points

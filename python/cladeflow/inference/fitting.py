@@ -1,0 +1,197 @@
+"""Maximum likelihood for one model on one tree."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..data import Tree
+from ..errors import FitWarning, InputError
+from ..models import checks
+from ..models.custom import Custom
+from ..models.model import Model
+from ..models.process import Process
+from ..runtime import PathLike, start_run
+from . import notes
+from .estimate import Estimate
+from .likelihood import Likelihood
+from .quantities import Vocabulary, derived_rates
+from .root import Root
+from .search import maximise, resume
+from .space import Array, Problem, Summit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Start: TypeAlias = "Mapping[str, float] | Fit"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Estimate):
+    """The maximum-likelihood estimates of a model, with its tree, data and conventions. Print it."""
+
+    model: Model
+    """With fractions in place of any counts of species."""
+    tree: Tree
+    data: Any
+    """The traits, matched to the tips."""
+    root: Root
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.model, self.tree, self.data, root=self.root)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem.of(self.likelihood)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.model.constraints.values, derived_rates(self.model))
+
+    @cached_property
+    def process(self) -> Process:
+        """The process at the estimates."""
+        return self.model.process(self.x)
+
+    @property
+    def n_tips(self) -> int:
+        return self.tree.n_tips
+
+    @property
+    def fossil_names(self) -> list[str]:
+        """The tips that were taken as fossils."""
+        return self.tree.fossil_names() if self.model.has_fossils else []
+
+    def pulled_speciation(self, ages: ArrayLike | None = None) -> pd.DataFrame:
+        """Speciation times the chance of leaving a sampled descendant, by age and state (Louca & Pennell 2020).
+
+        Living tips identify this, even where they cannot tell speciation from extinction. With clades, it is
+        the background's.
+        """
+        import pandas as pd
+
+        if self.model.is_mk:
+            raise InputError("Mk has no speciation, and so no pulled speciation rate.")
+        given = np.linspace(0, self.tree.root_age, 101) if ages is None else np.ravel(ages)
+        grid = np.array([checks.number(age, "An age", 0) for age in given.tolist()])
+        values = notes.pulled_speciation(self.process, grid)
+        return pd.DataFrame(values, index=pd.Index(grid, name="age"), columns=list(self.process.states))
+
+    def refit(self, tree: Tree | None = None, traits: Any = None, *, starts: int = 1, seed: int = 0) -> Summit:
+        """The same model on like data, as quickly as can be: for replicates, where the search is the whole cost.
+
+        The first start is this fit's optimum, and any others are those of `fit`. The result has `x`, in the
+        order of `names`, with `loglik` and `converged`. `TipData` is the quickest form of traits.
+        """
+        return resume(Problem.of(self.likelihood.on(tree, traits)), self.optimum, starts, seed)
+
+    def to_dict(self) -> dict[str, Any]:
+        record = {"model": self.model.title, **super().to_dict(), "root": vars(self.root).copy()}
+        if self.model.has_fossils:
+            record["fossils"] = self.fossil_names
+        if notes.rates_are_confounded(self.likelihood):
+            ages = np.linspace(0, self.tree.root_age, 21)
+            rates = zip(self.process.states, notes.pulled_speciation(self.process, ages).T.tolist(), strict=True)
+            record["pulled_speciation"] = {"ages": ages.tolist(), "rates": dict(rates)}
+        return record
+
+    def _heading(self) -> list[str]:
+        return [f"{self.model.title} fitted to {self.n_tips:,} tips", *conventions(self.likelihood)]
+
+
+def conventions(likelihood: Likelihood) -> list[str]:
+    model, root = likelihood.model, likelihood.root
+    weights = f"{root.weights} weights" if isinstance(root.weights, str) else f"weights {root.weights}"
+    condition = "not conditioned" if model.is_mk or root.condition == "none" else f"conditioned by {root.condition}"
+    ages = [f"{name} {age:g}" for name, age in (("stem age", root.stem_age), ("cut at age", root.oldest_age)) if age]
+    states = [f"Tips: {likelihood.data}"] if model.has_trait else []
+    return [*states, *model.notes(), f"Root: {', '.join([weights, condition, *ages])}"]
+
+
+def fit(
+    model: Model,
+    tree: Tree,
+    traits: Any = None,
+    *,
+    starts: int | None = None,
+    start: Start | Sequence[Start] | None = None,
+    seed: int | None = None,
+    root: Root | str | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: PathLike | None = None,
+) -> Fit:
+    """Finds the parameters under which the tree and its traits are likeliest.
+
+    Args:
+        model: A model, or a function from named parameters with defaults to a `Process`.
+        starts: How many points to climb from. By default the search goes on for as long as it is likely to find
+            new optima: a handful of starts for BiSSE, and up to about 200 with hidden classes.
+        start: Values by name, or an earlier fit of any model, or a list of those. These come first, and a
+            parameter that they leave out starts as usual. With `starts=1` there is no other.
+        seed: Fixes the result, whatever the threads or the executor. Without one, the result records its own.
+        executor: Runs the starts: any `concurrent.futures.Executor`, or a Dask client.
+        checkpoint: A file that keeps finished starts, so that the same call can resume.
+    """
+    likelihood = Likelihood(as_model(model), tree, traits, root=root, threads=threads)
+    result = fit_likelihood(likelihood, starts=starts, start=start, seed=seed, executor=executor, checkpoint=checkpoint)
+    warn_unless_converged(result)
+    return result
+
+
+def fit_likelihood(
+    likelihood: Likelihood,
+    *,
+    starts: int | None = None,
+    start: Start | Sequence[Start] | None = None,
+    seed: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: PathLike | None = None,
+) -> Fit:
+    """As `fit`, for a likelihood that is prepared already. Look at `converged`, since this gives no warning."""
+    model, tree, data, root = likelihood.model, likelihood.tree, likelihood.data, likelihood.root
+    several = start if isinstance(start, list | tuple) else [] if start is None else [start]
+    given = [_start_vector(model, each) for each in several]
+    opened, seed = start_run(checkpoint, seed, model=model, tree=tree, traits=data, root=root, starts=starts, start=given)
+    optimum = maximise(
+        Problem.of(likelihood),
+        starts=starts,
+        given=given,
+        seed=seed,
+        threads=likelihood.threads,
+        executor=executor,
+        checkpoint=opened,
+    )
+    result = Fit(likelihood.names, optimum, seed, model, tree, data, root)
+    vars(result)["likelihood"] = likelihood
+    return result
+
+
+def as_model(model: Any) -> Any:
+    return Custom(model) if callable(model) and not isinstance(model, type) else model
+
+
+def warn_unless_converged(result: Estimate) -> None:
+    if not result.converged:
+        warnings.warn("The fit did not converge. Print it for what to try.", FitWarning, stacklevel=3)
+
+
+def _start_vector(model: Model, start: Any) -> Array:
+    if isinstance(start, Fit):
+        values = model.start_from(start.model, start.x)
+    elif hasattr(start, "items"):
+        values = model.free_values(start)
+    else:
+        raise InputError(f"start must be a dict by name or an earlier fit, not {start!r}. For a count, use starts=.")
+    for each in model.parameters:
+        if each.name in values:
+            checks.number(values[each.name], f"The start of {each.name}", each.lower, each.upper)
+    return np.array([values.get(name, np.nan) for name in model.names])

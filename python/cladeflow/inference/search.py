@@ -1,0 +1,151 @@
+"""The search for the highest likelihood, from many starts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import InputError
+from ..models import checks
+from ..runtime import Checkpoint, Failure, run_tasks, split_failures
+from .space import Array, Problem, Space, Summit, Units
+from .starts import Starts, anchored
+
+SAME = 0.01
+"""Log-likelihoods this close count as one optimum."""
+_EXACT = 1e-9
+_RIVAL = 20
+"""An optimum further below the best than this says little about how rugged the top is."""
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """The best summit, with what is needed to read its curvature, and the record of the search."""
+
+    summit: Summit
+    units: Units
+    jacobian: Array
+    sizes: Array
+    side: Array
+    """-1 for each parameter at its lower end, 1 at its upper, and 0 between."""
+    logliks: tuple[float, ...]
+    """Where each start ended."""
+    evaluations: int
+    failures: tuple[Failure, ...] = ()
+
+    @property
+    def reached(self) -> int:
+        """How many starts came to the best value."""
+        return max(sum(value > self.summit.loglik - SAME for value in self.logliks), 1)
+
+
+def maximise(
+    problem: Problem,
+    *,
+    starts: int | None = None,
+    given: Sequence[Array] = (),
+    seed: int = 0,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Optimum:
+    """Climbs from `starts` points, or by default from as many as the number of optima found calls for.
+
+    Args:
+        given: The first starts, all of which are used. NaN stands for a value left to the search.
+    """
+    if starts is not None:
+        starts = checks.whole_number(starts, "starts", 1, 10**6)
+    plan = anchored(problem)
+    space = plan.space
+    items: list[Array | int] = [np.where(np.isnan(each), plan.anchor, each) for each in given]
+    outcomes: list[Summit | Failure] = []
+    best, wanted = None, starts or len(given) + _least_starts(plan)
+    while len(outcomes) < wanted:
+        # Later rounds start near the best point so far, so a rugged search is spread over several.
+        end = min(wanted, len(outcomes) + max(len(outcomes), 24) if plan.classes else wanted)
+        items += range(len(outcomes) + len(items) - len(given), end - len(given))
+        outcomes += run_tasks(
+            _climb,
+            items,
+            shared=(plan, seed, best and best.x),
+            threads=threads,
+            executor=executor,
+            checkpoint=checkpoint,
+            label="Starts",
+        )
+        summits, failures = split_failures(outcomes)
+        items, best = [], max(summits, key=lambda summit: summit.loglik)
+        if starts is None:
+            wanted = max(wanted, _starts_needed([summit.loglik for summit in summits], problem))
+    assert best is not None
+    if best.loglik == -math.inf:
+        raise _impossible(problem, plan.anchor, len(outcomes))
+    summit = _polished(space, best)
+    return Optimum(
+        summit,
+        space.units,
+        space.landscape.jacobian(summit.x),
+        space.sizes,
+        space.side(summit.x),
+        tuple(-math.inf if isinstance(each, Failure) else each.loglik for each in outcomes),
+        summit.evaluations + sum(each.evaluations for each in summits),
+        failures,
+    )
+
+
+def resume(problem: Problem, earlier: Optimum, starts: int, seed: int) -> Summit:
+    """The best of a few climbs on this thread, the first from the optimum of like data."""
+    space, old = Space(problem, earlier.units), earlier.summit
+    best = space.climb(old.x, old.curvature, 1e-7)
+    if starts > 1 or not best.converged:
+        plan = anchored(problem)
+        others = [plan.climb(seed, number) for number in range(max(starts - 1, 1))]
+        highest = max(others, key=lambda summit: summit.loglik)
+        if highest.loglik > best.loglik or not best.converged:
+            return _polished(plan.space, max(highest, best._replace(curvature=highest.curvature), key=lambda each: each.loglik))
+    return best._replace(x=problem.ordered(best.x))
+
+
+def _climb(shared: tuple[Starts, int, Array | None], start: Array | int) -> Summit:
+    plan, seed, best = shared
+    return plan.climb(seed, start, best) if isinstance(start, int) else plan.climb_from(start)
+
+
+def _least_starts(plan: Starts) -> int:
+    size = len(plan.anchor)
+    return 1 if size == 0 else 24 if plan.classes else min(2 + size, 16)
+
+
+def _starts_needed(logliks: list[float], problem: Problem) -> int:
+    """Enough that no optimum is expected to be left unseen (Boender & Rinnooy Kan 1987), within a cap."""
+    values = np.sort([value for value in logliks if value > max(logliks) - _RIVAL])
+    if not values.size:
+        return 32
+    optima = 1 + int(np.count_nonzero(np.diff(values) > SAME))
+    tips = sum(each.tree.n_tips for each in problem.likelihoods)
+    return 0 if optima == 1 else min(2 * optima**2 + 3 * optima + 2, max(24, min(192, 400_000 // tips)))
+
+
+def _polished(space: Space, summit: Summit) -> Summit:
+    """The exact optimum with its measured curvature, and with hidden classes in order."""
+    summit = space.climb(summit.x, summit.curvature, _EXACT, verify=True)
+    ordered = space.problem.ordered(summit.x)
+    return summit if np.array_equal(ordered, summit.x) else space.climb(ordered, None, _EXACT, verify=True)
+
+
+def _impossible(problem: Problem, x: Array, starts: int) -> InputError:
+    reason = (
+        "The model cannot give these data: look for a change of state that it forbids, a rate or a sampling "
+        "fraction fixed at 0, or root weights on the wrong state."
+    )
+    try:
+        for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True):
+            likelihood(x[list(slots)])
+    except InputError as error:
+        reason = f"{error} Give start= values at which the model holds."
+    return InputError(f"The likelihood is 0 at every start ({starts} tried). {reason}")
