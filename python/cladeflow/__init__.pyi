@@ -7,7 +7,10 @@ from .data import read_curve as read_curve
 from .data import read_traits as read_traits
 from .data import read_tree as read_tree
 from .data import read_trees as read_trees
+from .errors import FitWarning as FitWarning
 from .errors import InputError as InputError
+from .inference.fitting import Fit as Fit
+from .inference.fitting import fit as fit
 from .inference.likelihood import Likelihood as Likelihood
 from .inference.likelihood import loglik as loglik
 from .inference.root import Root as Root

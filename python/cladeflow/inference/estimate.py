@@ -138,7 +138,9 @@ class Estimate(Saveable):
         """Birth, death, net diversification, turnover and extinction fraction, with a row for each state."""
         import pandas as pd
 
-        return pd.DataFrame.from_dict(self._summary.rates, orient="index", columns=list(RATES)).rename_axis("state")
+        return pd.DataFrame.from_dict(self._summary.rates, orient="index", columns=list(RATES)).rename_axis(
+            "state"
+        )
 
     def value(self, quantity: str) -> float:
         """The estimate of a parameter, a derived rate, or arithmetic such as `"birth[a] / birth[b]"`."""
@@ -163,16 +165,22 @@ class Estimate(Saveable):
         """
         import pandas as pd
 
-        rows = self.interval_rows(quantities, method, level, threads=threads, executor=executor, checkpoint=checkpoint)
-        table = pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"], dtype=float)
+        rows = self.interval_rows(
+            quantities, method, level, threads=threads, executor=executor, checkpoint=checkpoint
+        )
+        table = pd.DataFrame.from_dict(
+            rows, orient="index", columns=["estimate", "lower", "upper"], dtype=float
+        )
         table.attrs.update(method=self.interval_method if method == "auto" else method, level=level)
         return table.rename_axis("parameter")
 
     @property
     def interval_method(self) -> str:
-        """"wald" where a quadratic describes the likelihood well, and otherwise "profile"."""
+        """ "wald" where a quadratic describes the likelihood well, and otherwise "profile"."""
         optimum, errors = self.optimum, self.quadratic.errors
-        for each, value, size, error in zip(self.problem.parameters, self.x, optimum.sizes, errors, strict=True):
+        for each, value, size, error in zip(
+            self.problem.parameters, self.x, optimum.sizes, errors, strict=True
+        ):
             if error > _WIDE * (value if is_skewed(each.kind, each.lower) else max(abs(value), size)):
                 return "profile"
             if each.parts.hidden or min(value - each.lower, each.upper - value) < 2 * error:
@@ -204,7 +212,9 @@ class Estimate(Saveable):
 
         count = checks.whole_number(points, "points", 3, 10_000) // 2
         rows = [(self.value(quantity), self.loglik)]
-        for side in self._walked([(quantity, side, _quantile(level), count) for side in (-1, 1)], threads=threads):
+        for side in self._walked(
+            [(quantity, side, _quantile(level), count) for side in (-1, 1)], threads=threads
+        ):
             rows += side
         table = pd.DataFrame(sorted(rows), columns=["value", "loglik"])
         table.attrs.update(quantity=quantity, estimate=rows[0][0], loglik=self.loglik)
@@ -225,7 +235,9 @@ class Estimate(Saveable):
             lower, upper = (-math.inf if push < 0 else lower), (math.inf if push > 0 else upper)
         return value, max(lower, lowest), min(upper, highest)
 
-    def _walked(self, walks: list[tuple[str, int, float, int]], **run: Any) -> list[list[tuple[float, float]]]:
+    def _walked(
+        self, walks: list[tuple[str, int, float, int]], **run: Any
+    ) -> list[list[tuple[float, float]]]:
         outcomes = []
         for outcome in run_tasks(_walk, walks, shared=self, label="Profiles", **run):
             if not isinstance(outcome, tuple):
@@ -233,7 +245,9 @@ class Estimate(Saveable):
             outcomes.append(outcome)
         gain = max((highest for highest, _ in outcomes), default=self.loglik) - self.loglik
         if gain > SAME:
-            message = f"A profile found a log-likelihood {gain:.3g} above the fit's. Fit again with more starts."
+            message = (
+                f"A profile found a log-likelihood {gain:.3g} above the fit's. Fit again with more starts."
+            )
             warnings.warn(message, FitWarning, stacklevel=4)
         return [points for _, points in outcomes]
 
@@ -289,7 +303,11 @@ def _walk(estimate: Estimate, task: tuple[str, int, float, int]) -> tuple[float,
     quantity = estimate._quantity(text)
     if not quantity.columns or not np.isfinite(value := estimate.value(text)):
         fixed = math.nan if quantity.columns else estimate.value(text)
-        return estimate.loglik, [] if count else [(value if quantity.columns and value * side > 0 else fixed, math.nan)]
+        return estimate.loglik, [] if count else [
+            (value if quantity.columns and value * side > 0 else fixed, math.nan)
+        ]
     walk = profile.Walk(estimate.space, estimate.optimum.summit, estimate.quadratic, quantity, side, z)
-    points = [(point.value, point.loglik) for point in walk.curve(count)] if count else [(walk.end(), math.nan)]
+    points = (
+        [(point.value, point.loglik) for point in walk.curve(count)] if count else [(walk.end(), math.nan)]
+    )
     return max(point.loglik for point in walk.points), points

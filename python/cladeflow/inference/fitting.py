@@ -85,7 +85,9 @@ class Fit(Estimate):
         values = notes.pulled_speciation(self.process, grid)
         return pd.DataFrame(values, index=pd.Index(grid, name="age"), columns=list(self.process.states))
 
-    def refit(self, tree: Tree | None = None, traits: Any = None, *, starts: int = 1, seed: int = 0) -> Summit:
+    def refit(
+        self, tree: Tree | None = None, traits: Any = None, *, starts: int = 1, seed: int = 0
+    ) -> Summit:
         """The same model on like data, as quickly as can be: for replicates, where the search is the whole cost.
 
         The first start is this fit's optimum, and any others are those of `fit`. The result has `x`, in the
@@ -99,7 +101,9 @@ class Fit(Estimate):
             record["fossils"] = self.fossil_names
         if notes.rates_are_confounded(self.likelihood):
             ages = np.linspace(0, self.tree.root_age, 21)
-            rates = zip(self.process.states, notes.pulled_speciation(self.process, ages).T.tolist(), strict=True)
+            rates = zip(
+                self.process.states, notes.pulled_speciation(self.process, ages).T.tolist(), strict=True
+            )
             record["pulled_speciation"] = {"ages": ages.tolist(), "rates": dict(rates)}
         return record
 
@@ -110,8 +114,14 @@ class Fit(Estimate):
 def conventions(likelihood: Likelihood) -> list[str]:
     model, root = likelihood.model, likelihood.root
     weights = f"{root.weights} weights" if isinstance(root.weights, str) else f"weights {root.weights}"
-    condition = "not conditioned" if model.is_mk or root.condition == "none" else f"conditioned by {root.condition}"
-    ages = [f"{name} {age:g}" for name, age in (("stem age", root.stem_age), ("cut at age", root.oldest_age)) if age]
+    condition = (
+        "not conditioned" if model.is_mk or root.condition == "none" else f"conditioned by {root.condition}"
+    )
+    ages = [
+        f"{name} {age:g}"
+        for name, age in (("stem age", root.stem_age), ("cut at age", root.oldest_age))
+        if age
+    ]
     states = [f"Tips: {likelihood.data}"] if model.has_trait else []
     return [*states, *model.notes(), f"Root: {', '.join([weights, condition, *ages])}"]
 
@@ -142,7 +152,9 @@ def fit(
         checkpoint: A file that keeps finished starts, so that the same call can resume.
     """
     likelihood = Likelihood(as_model(model), tree, traits, root=root, threads=threads)
-    result = fit_likelihood(likelihood, starts=starts, start=start, seed=seed, executor=executor, checkpoint=checkpoint)
+    result = fit_likelihood(
+        likelihood, starts=starts, start=start, seed=seed, executor=executor, checkpoint=checkpoint
+    )
     warn_unless_converged(result)
     return result
 
@@ -160,7 +172,9 @@ def fit_likelihood(
     model, tree, data, root = likelihood.model, likelihood.tree, likelihood.data, likelihood.root
     several = start if isinstance(start, list | tuple) else [] if start is None else [start]
     given = [_start_vector(model, each) for each in several]
-    opened, seed = start_run(checkpoint, seed, model=model, tree=tree, traits=data, root=root, starts=starts, start=given)
+    opened, seed = start_run(
+        checkpoint, seed, model=model, tree=tree, traits=data, root=root, starts=starts, start=given
+    )
     optimum = maximise(
         Problem.of(likelihood),
         starts=starts,
@@ -190,7 +204,9 @@ def _start_vector(model: Model, start: Any) -> Array:
     elif hasattr(start, "items"):
         values = model.free_values(start)
     else:
-        raise InputError(f"start must be a dict by name or an earlier fit, not {start!r}. For a count, use starts=.")
+        raise InputError(
+            f"start must be a dict by name or an earlier fit, not {start!r}. For a count, use starts=."
+        )
     for each in model.parameters:
         if each.name in values:
             checks.number(values[each.name], f"The start of {each.name}", each.lower, each.upper)

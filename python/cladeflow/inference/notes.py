@@ -91,7 +91,11 @@ def rates_are_confounded(likelihood: Likelihood) -> bool:
         return False
     for process in model.template.classes:
         rates = [*(split[3] for split in process.splits()), *process.death.tolist()]
-        kills = any(not isinstance(each, float) or each < 1 for pulse in process.pulses for each in pulse.survival.tolist())
+        kills = any(
+            not isinstance(each, float) or each < 1
+            for pulse in process.pulses
+            for each in pulse.survival.tolist()
+        )
         if kills or any(map(depends_on_age, rates)):
             return True
     return False

@@ -35,7 +35,9 @@ def derived_rates(model: Model) -> dict[Name, Value]:
     template = model.template
     if model.is_mk or len(template.states) > _MOST_STATES:
         return {}
-    levels = [shape.levels for name, shape in model.constraints.shapes.items() if "transition" not in name.rate]
+    levels = [
+        shape.levels for name, shape in model.constraints.shapes.items() if "transition" not in name.rate
+    ]
     ages = levels[0] if levels and levels[0] and levels.count(levels[0]) == len(levels) else {"present": 0.0}
     clades = [None, *(model.clades or (f"clade{number + 1}" for number in range(len(template.clades))))]
     found: dict[Name, Value] = {}
@@ -43,14 +45,19 @@ def derived_rates(model: Model) -> dict[Name, Value]:
         births: list[Value] = [0.0] * len(process.states)
         for parent, _, _, rate in process.splits():
             births[parent] += rate
-        for cell, state, *pair in zip(model.family.cells, process.states, births, process.death.tolist(), strict=True):
+        for cell, state, *pair in zip(
+            model.family.cells, process.states, births, process.death.tolist(), strict=True
+        ):
             place: tuple[str | None, str | None] = (state if len(births) > 1 else None, None)
             if len(model.family.hidden) > 1:
                 place = (cell[0] if model.has_trait else None, cell[1])
             for level, age in ages.items() if any(map(depends_on_age, pair)) else [(None, 0.0)]:
                 birth, death = (at_age(each, age) for each in pair)
                 values = birth, death, birth - death, birth + death, apply("divide", death, birth)
-                found.update((Name(rate, *place, clade, level), value) for rate, value in zip(RATES, values, strict=True))
+                found.update(
+                    (Name(rate, *place, clade, level), value)
+                    for rate, value in zip(RATES, values, strict=True)
+                )
     return found
 
 
@@ -112,7 +119,9 @@ class Vocabulary:
 def natural_range(text: str) -> tuple[float, float]:
     """What a derived rate's meaning allows."""
     rate, _, rest = text.partition("[")
-    is_rate = rate in RATES and rate != "net_diversification" and "]" not in rest[:-1] and "]" in (rest[-1:] or "]")
+    is_rate = (
+        rate in RATES and rate != "net_diversification" and "]" not in rest[:-1] and "]" in (rest[-1:] or "]")
+    )
     return (0.0 if is_rate else -np.inf), np.inf
 
 

@@ -107,7 +107,10 @@ def resume(problem: Problem, earlier: Optimum, starts: int, seed: int) -> Summit
         others = [plan.climb(seed, number) for number in range(max(starts - 1, 1))]
         highest = max(others, key=lambda summit: summit.loglik)
         if highest.loglik > best.loglik or not best.converged:
-            return _polished(plan.space, max(highest, best._replace(curvature=highest.curvature), key=lambda each: each.loglik))
+            return _polished(
+                plan.space,
+                max(highest, best._replace(curvature=highest.curvature), key=lambda each: each.loglik),
+            )
     return best._replace(x=problem.ordered(best.x))
 
 

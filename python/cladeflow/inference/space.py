@@ -62,7 +62,9 @@ class Units:
         edges.partition(edges.size // 2)
         middling = max(float(edges[edges.size // 2]) if edges.size else 1.0, 0.02 / splits)
         age = max(tree.root_age for tree in trees) or 1.0
-        return cls(age, length, splits, splits, splits / 10, max(fossils, 1) / length, 1e9 * splits, 20 / middling)
+        return cls(
+            age, length, splits, splits, splits / 10, max(fossils, 1) / length, 1e9 * splits, 20 / middling
+        )
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,14 @@ class Problem:
     def ordered(self, x: Array) -> Array:
         """With hidden classes in their fixed order. Clades that share parameters cannot be ordered apart."""
         moved = x.copy()
-        parts = [each.ordered(x[list(slots)]) for each, slots in zip(self.likelihoods, self.slots, strict=True)]
+        parts = [
+            each.ordered(x[list(slots)]) for each, slots in zip(self.likelihoods, self.slots, strict=True)
+        ]
         for part, slots in zip(parts, self.slots, strict=True):
             moved[list(slots)] = part
-        agreed = all(np.array_equal(moved[list(slots)], part) for part, slots in zip(parts, self.slots, strict=True))
+        agreed = all(
+            np.array_equal(moved[list(slots)], part) for part, slots in zip(parts, self.slots, strict=True)
+        )
         return moved if agreed else x
 
 
@@ -148,7 +154,9 @@ class Space:
     def at_limit(self, x: Array) -> NDArray[np.bool_]:
         """Whether each parameter is at an end that the search set, and not the model."""
         ends = zip(self.parameters, self.side(x), strict=True)
-        return np.array([side and math.isinf(each.upper if side > 0 else each.lower) for each, side in ends], bool)
+        return np.array(
+            [side and math.isinf(each.upper if side > 0 else each.lower) for each, side in ends], bool
+        )
 
 
 class Nested:
@@ -168,7 +176,11 @@ class Nested:
             self._slots[members] = slot
         self.outline = tuple(self._slots.tolist()), len(groups)
         """Equal for two that tie and hold the same parameters."""
-        leader = {space.parameters[place].name: space.parameters[group[0]].name for group in self._members for place in group}
+        leader = {
+            space.parameters[place].name: space.parameters[group[0]].name
+            for group in self._members
+            for place in group
+        }
         leaders = [space.parameters[group[0]] for group in self._members]
         problem = Problem(
             tuple(replace(each, birth=leader.get(each.birth)) if each.birth else each for each in leaders),

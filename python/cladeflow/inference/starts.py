@@ -157,7 +157,9 @@ class Starts:
             elif each.kind == "probability":
                 drawn = 0.01 + 0.98 * uniform[:, place] ** (1 if each.neutral else 2)
             elif each.lower < 0:
-                drawn = value + size * normal[:, place] * (1 if each.start or each.trend else min(1 / units.age, 1))
+                drawn = value + size * normal[:, place] * (
+                    1 if each.start or each.trend else min(1 / units.age, 1)
+                )
             else:
                 continue
             draws[:, place] = drawn
@@ -169,9 +171,14 @@ class Starts:
         states = list(dict.fromkeys(name.state for name in parts if name.hidden in self.classes))
         share = 0.4
         if len(states) > 1 and len(self.classes) > 1 and random.random() < 0.3:
-            state, (first, second) = states[random.integers(len(states))], random.permutation(self.classes)[:2]
+            state, (first, second) = (
+                states[random.integers(len(states))],
+                random.permutation(self.classes)[:2],
+            )
             places = {name: place for place, name in enumerate(parts)}
             swap = {first: second, second: first}
-            twins = (name._replace(hidden=swap.get(name.hidden)) if name.state == state else name for name in parts)
+            twins = (
+                name._replace(hidden=swap.get(name.hidden)) if name.state == state else name for name in parts
+            )
             best, share = best[[places.get(twin, place) for place, twin in enumerate(twins)]], 0.1
         return np.where(random.random(draws.shape) < share, draws, best)
