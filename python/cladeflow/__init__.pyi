@@ -1,3 +1,4 @@
+from . import plot as plot
 from ._core import __version__ as __version__
 from .data import Curve as Curve
 from .data import Traits as Traits

@@ -1,0 +1,12 @@
+"""Figures. Each function draws on the axes it is given, or on new ones, and returns them."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("Plots need matplotlib. Install it with: pip install 'cladeflow[plot]'") from error
+
+from .shifts import shift_counts
+from .time import lineages, rates_through_time
+from .trees import tree
+
+__all__ = ["lineages", "rates_through_time", "shift_counts", "tree"]
