@@ -51,6 +51,10 @@ def test_rates_through_time_average_the_lineages_of_a_clade(few, clade, members)
         assert row.to_numpy() == pytest.approx(expected)
 
 
+def test_only_a_rough_sample_mentions_its_error(few, sample):
+    assert "Monte Carlo error" in repr(few[0]) and "Monte Carlo error" not in repr(sample)
+
+
 def test_a_tip_is_no_clade(sample):
     with pytest.raises(cf.InputError, match="not a clade"):
         sample.rates_through_time(["a"])

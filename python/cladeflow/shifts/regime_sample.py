@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from ..data import Tree
     from .sensitivity import PriorSensitivity
 
+NOTABLE_ERROR = 0.03
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegimeSample(RateTables):
@@ -159,6 +161,11 @@ class RegimeSample(RateTables):
             f"mean death {prior.death:.3g}{trend}",
             self.chains.verdict(),
         ]
+        if (error := self._probability_errors().max()) > NOTABLE_ERROR:
+            lines.append(
+                f"The probability of a shift on a branch has a Monte Carlo error of up to {error:.2f}. "
+                "Raise ess to lower it."
+            )
         if failed := self._pooled.values["failed"].mean():
             lines.append(f"A share of {failed:.2g} of the proposals had no likelihood and was rejected.")
         advice = "The number of shifts depends on the prior: see prior_sensitivity()."
