@@ -2,7 +2,8 @@
 //!
 //! A tree is made in two passes. [`census`] runs Gillespie's algorithm on the count of lineages in each
 //! state, and [`genealogy`] goes back through its events to join the samples. The whole process and the
-//! reconstructed one differ only in their [`events`].
+//! reconstructed one differ only in their [`events`]. Small trees of a given size take a shorter way, the
+//! [`roster`].
 
 mod attempt;
 mod bounds;
@@ -12,6 +13,7 @@ mod events;
 mod genealogy;
 mod plan;
 mod record;
+mod roster;
 mod schedule;
 mod traits;
 mod trees;

@@ -146,6 +146,11 @@ impl Schedule {
         height < bounds.lower || height < self.rate_at(&self.windows[window], event as usize, age)
     }
 
+    /// The rate of each event that has one.
+    pub fn rates_at(&self, window: usize, age: f64) -> impl Iterator<Item = f64> {
+        (0..self.hazards.len()).map(move |event| self.rate_at(&self.windows[window], event, age))
+    }
+
     #[inline(never)]
     fn rate_at(&self, window: &Window, event: usize, age: f64) -> f64 {
         self.hazard(window, event, |polynomials, column| Bounds::exactly(polynomials.at(column, age))).upper

@@ -9,6 +9,7 @@ use super::events::{Event, Kind, Pool};
 use super::genealogy::{Genealogy, Undoing};
 use super::plan::{self, Founding, Plan, Stop};
 use super::record::Recorder;
+use super::roster::Roster;
 use super::schedule::Schedule;
 use super::{Sample, Simulator};
 use crate::error::{Error, Result};
@@ -44,7 +45,8 @@ enum Failure {
     NoFounder,
 }
 
-type Outcome<T> = Result<std::result::Result<T, Failure>>;
+type Tried<T> = std::result::Result<T, Failure>;
+type Outcome<T> = Result<Tried<T>>;
 
 pub struct TreeSimulator {
     pub(super) schedule: Schedule,
@@ -64,6 +66,7 @@ pub struct TreeSimulator {
     /// By pool.
     root_weights: Vec<f64>,
     recorder: Recorder,
+    roster: Option<Roster>,
 }
 
 impl TreeSimulator {
@@ -111,7 +114,8 @@ impl TreeSimulator {
             let growth = to.iter().map(|&pool| worth[pool as usize]).sum::<i64>() - worth[from as usize];
             Step { to, growth: growth + i64::from(fossil) }
         };
-        let steps = schedule.events.iter().map(step).collect();
+        let steps: Vec<Step> = schedule.events.iter().map(step).collect();
+        let roster = Roster::new(&schedule, &steps, &plan, &sampling);
         let undoings = schedule.events.iter().map(|&event| Undoing::new(event, plan.complete)).collect();
         let keeps_ends = has_fossils || plan.complete;
         Ok(Self {
@@ -126,7 +130,34 @@ impl TreeSimulator {
             splits,
             root_weights,
             recorder,
+            roster,
         })
+    }
+
+    fn by_roster(&self, roster: &Roster, root: Pool, random: &mut Random) -> Tried<Genealogy> {
+        let ways = &self.splits[0];
+        let weights = ways.iter().map(|split| if split.from == root { split.weight } else { 0.0 });
+        let split = ways[weighted(weights, random).expect("the root can split")].event;
+        let size = self.worth[root as usize] + self.steps[split as usize].growth;
+        let growth = roster.grow(split, size, self.target, random).ok_or(Failure::DiedOut)?;
+        let sampled = self.sample(growth.living.iter().copied(), random).ok_or(Failure::DiedOut)?;
+        Ok(roster.build(growth, sampled, random))
+    }
+
+    fn by_census(
+        &self,
+        root: Pool,
+        random: &mut Random,
+        waste: &mut u64,
+        workers: &Workers,
+    ) -> Outcome<Genealogy> {
+        let census =
+            Census::new(&self.schedule, &self.steps, root, self.worth[root as usize], random.clone());
+        let mut attempt = Attempt::new(self, census, workers);
+        let grown = self.grow(&mut attempt, waste)?;
+        *random = attempt.census.random.clone();
+        *waste += attempt.events;
+        grown.map_or_else(|failure| Ok(Err(failure)), |present| self.complete(&attempt, present, random))
     }
 
     /// Takes the counts from the root to the present, and returns the age of the present on their clock.
@@ -161,8 +192,8 @@ impl TreeSimulator {
     }
 
     /// How many of each pool's living lineages are sampled.
-    fn sample(&self, census: &Census, random: &mut Random) -> Option<Vec<u64>> {
-        let pools = census.counts().zip(&self.sampling);
+    fn sample(&self, living: impl Iterator<Item = u64> + Clone, random: &mut Random) -> Option<Vec<u64>> {
+        let pools = living.zip(&self.sampling);
         if self.plan.reconstructed {
             return pools.map(|(count, &rho)| (count == 0 || rho > 0.0).then_some(count)).collect();
         }
@@ -185,7 +216,9 @@ impl TreeSimulator {
     }
 
     fn complete(&self, attempt: &Attempt, present: f64, random: &mut Random) -> Outcome<Genealogy> {
-        let Some(sampled) = self.sample(&attempt.census, random) else { return Ok(Err(Failure::DiedOut)) };
+        let Some(sampled) = self.sample(attempt.census.counts(), random) else {
+            return Ok(Err(Failure::DiedOut));
+        };
         let living: u64 = sampled.iter().sum();
         let samples = living + attempt.fossils;
         let smallest: u64 = self.plan.sizes.iter().map(|size| size.start()).sum();
@@ -279,18 +312,13 @@ impl Simulator for TreeSimulator {
             if deaths % DEATHS_PER_ROOT == 0 {
                 root = weighted(self.root_weights.iter().copied(), &mut random).expect("a root can split");
             }
-            let census = Census::new(&self.schedule, &self.steps, root as Pool, self.worth[root], random);
-            let mut attempt = Attempt::new(self, census, workers);
-            let grown = self.grow(&mut attempt, &mut waste)?;
-            random = attempt.census.random.clone();
-            let outcome = match grown {
-                Ok(present) => self.complete(&attempt, present, &mut random)?,
-                Err(failure) => Err(failure),
+            let outcome = match &self.roster {
+                Some(roster) => self.by_roster(roster, root as Pool, &mut random),
+                None => self.by_census(root as Pool, &mut random, &mut waste, workers)?,
             };
             let attempts = failures.iter().sum::<u64>() + 1;
             match outcome {
                 Ok(Genealogy { parents, ages, pools, unsampled, tallies, changes }) => {
-                    drop(attempt);
                     let tips = parents.len().div_ceil(2);
                     let records = self.recorder.record(&pools[..tips], &mut random);
                     let tree = Arc::new(Tree::from_ages(tips, parents, ages));
@@ -301,7 +329,7 @@ impl Simulator for TreeSimulator {
                     deaths = if failure == Failure::DiedOut { deaths + 1 } else { 0 };
                 }
             }
-            waste += attempt.events;
+            waste += OVERHEAD;
             if attempts >= FEWEST_ATTEMPTS && waste > MOST_WASTE {
                 return Err(self.give_up(failures));
             }

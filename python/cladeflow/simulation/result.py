@@ -59,7 +59,8 @@ class Simulation(Saveable):
     @cached_property
     def tip_data(self) -> TipData:
         """`traits` as arrays by tip number. Analyses take it too, and then have no names to match."""
-        return TipData.from_codes(self._sample.records(), self._simulator.process.labels)
+        blank = self._simulator.no_tips
+        return TipData(blank.labels, self._sample.records(), blank.weights, blank.unknown)
 
     @cached_property
     def process(self) -> Process:

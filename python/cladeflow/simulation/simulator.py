@@ -7,8 +7,10 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from .. import _core
-from ..data import Tree
+from ..data import TipData, Tree
 from ..errors import InputError
 from ..models import checks
 from ..models.clades import node_classes
@@ -49,6 +51,11 @@ class Simulator(Cached):
     @cached_property
     def core(self) -> _core.Simulator:
         return self._of_traits() if self.process.is_mk else self._of_trees()
+
+    @cached_property
+    def no_tips(self) -> TipData:
+        """The kinds of record, which all replicates share."""
+        return TipData.from_codes(np.empty(0, np.uint32), self.process.labels)
 
     @property
     def is_reconstructed(self) -> bool:
