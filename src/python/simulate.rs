@@ -26,6 +26,7 @@ struct PlanInput {
     reconstructed: bool,
     complete: bool,
     history: bool,
+    ancestors: bool,
     sizes: Vec<(u64, u64)>,
 }
 
@@ -33,14 +34,14 @@ impl TryFrom<PlanInput> for Plan {
     type Error = PyErr;
 
     fn try_from(input: PlanInput) -> PyResult<Self> {
-        let PlanInput { tips, age, events, root_weights, reconstructed, complete, history, .. } = input;
+        let PlanInput { tips, age, events, root_weights, reconstructed, complete, history, ancestors, .. } = input;
         let stop = age.map(Stop::Age).or(tips.map(Stop::Tips)).or(events.map(Stop::Events));
         let stop = stop.ok_or_else(|| PyValueError::new_err("a plan needs a stopping rule"))?;
         let founding = |(age, class, daughters)| Founding { age, class, daughters };
         let foundings = input.foundings.into_iter().map(founding).collect();
         let sizes = input.sizes.into_iter().map(|(least, most)| RangeInclusive::new(least, most)).collect();
         let living = age.and(tips);
-        Ok(Self { stop, root_weights, foundings, reconstructed, complete, history, sizes, living })
+        Ok(Self { stop, root_weights, foundings, reconstructed, complete, history, ancestors, sizes, living })
     }
 }
 

@@ -46,7 +46,7 @@ pub struct Event {
 #[derive(Debug, Clone, Copy)]
 pub struct Hazard {
     pub rate: RateId,
-    share: f64,
+    pub share: f64,
     surviving: [Option<usize>; 2],
     vanishing: Option<(usize, f64)>,
     dividing: Option<usize>,

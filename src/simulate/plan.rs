@@ -39,6 +39,8 @@ pub struct Plan {
     /// Keep the lineages that leave no sample.
     pub complete: bool,
     pub history: bool,
+    /// Keep the fossils that have sampled descendants. Only the reconstructed process can leave them out.
+    pub ancestors: bool,
     /// The allowed numbers of samples, fossils included: for the whole tree, or by class. Empty allows any.
     pub sizes: Vec<RangeInclusive<u64>>,
     /// The number of living samples that a tree of given age must have.

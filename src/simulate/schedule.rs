@@ -116,6 +116,12 @@ impl Schedule {
         self.states * self.processes.len()
     }
 
+    /// Gives all events of a kind the rate 0. Call it before any menu is made.
+    pub fn silence(&mut self, kind: Kind) {
+        let timed = self.events.iter().zip(&mut self.hazards);
+        timed.filter(|(event, _)| event.kind == kind).for_each(|(_, hazard)| hazard.share = 0.0);
+    }
+
     pub fn add_event(&mut self, event: Event) -> u32 {
         self.events.push(event);
         self.events.len() as u32 - 1

@@ -25,6 +25,8 @@ const DEATHS_PER_ROOT: u64 = 10_000;
 /// Give up after this many attempts, once they have also cost this many events: about a second.
 const FEWEST_ATTEMPTS: u64 = 200;
 const MOST_WASTE: u64 = 100_000_000;
+/// Go on this many times longer for a size that lies between those of two attempts, and so can be reached.
+const PATIENCE_IF_BRACKETED: u64 = 20;
 /// What an attempt, or a window of one, costs in events before its first.
 const OVERHEAD: u64 = 40;
 
@@ -84,6 +86,9 @@ impl TreeSimulator {
         let (recorder, has_fossils) = (Recorder::new(&processes), plan::has_fossils(&processes));
         let cuts: Vec<f64> = plan.foundings.iter().map(|founding| founding.age).collect();
         let mut schedule = Schedule::new(processes, survival, ages, &cuts, workers)?;
+        if !plan.ancestors {
+            schedule.silence(Kind::Fossil);
+        }
         let splits: Vec<_> = plan.foundings.iter().map(|founding| splits(&mut schedule, founding)).collect();
 
         let mut root_weights = vec![0.0; schedule.pools()];
@@ -330,7 +335,9 @@ impl Simulator for TreeSimulator {
                 }
             }
             waste += OVERHEAD;
-            if attempts >= FEWEST_ATTEMPTS && waste > MOST_WASTE {
+            let is_bracketed = failures[Failure::TooSmall as usize].min(failures[Failure::TooLarge as usize]) > 0;
+            let patience = if is_bracketed { PATIENCE_IF_BRACKETED } else { 1 };
+            if attempts >= patience * FEWEST_ATTEMPTS && waste > patience * MOST_WASTE {
                 return Err(self.give_up(failures));
             }
             workers.check()?;

@@ -29,6 +29,7 @@ class Plan:
     reconstructed: bool
     complete: bool
     history: bool
+    ancestors: bool
     sizes: list[tuple[int, int]]
 
 
@@ -44,6 +45,7 @@ def plan_trees(
     method: str,
     complete: bool,
     history: bool,
+    sampled_ancestors: bool,
 ) -> Plan:
     checks.choice(method, "method", ["auto", "gillespie", "reconstructed"])
     if like is not None:
@@ -70,6 +72,11 @@ def plan_trees(
             "that tree as like=, and each clade is founded at the age that it has there. Lineages that left "
             "no sample belong to no named clade, so there is no complete tree and no Gillespie method."
         )
+    if not sampled_ancestors and not reconstructed and process.fossil_rate is not None:
+        raise InputError(
+            "sampled_ancestors=False needs the reconstructed process, and so an age and no complete tree. "
+            "Otherwise drop the tips on edges of length 0 afterwards, with tree.drop_tips."
+        )
     fewest = 0 if age is not None and process.fossil_rate is not None else 2
     tips = None if tips is None else checks.whole_number(tips, "tips", fewest, _core.MAX_TIPS)
     sizes = _sizes(size, len(process.classes))
@@ -86,6 +93,7 @@ def plan_trees(
         reconstructed=reconstructed,
         complete=bool(complete),
         history=bool(history),
+        ancestors=bool(sampled_ancestors),
         sizes=sizes,
     )
 

@@ -38,6 +38,7 @@ class Simulator(Cached):
     root_state: Any = None
     complete: bool = False
     history: bool = False
+    sampled_ancestors: bool = True
     method: str = "auto"
 
     def __post_init__(self) -> None:
@@ -103,6 +104,7 @@ class Simulator(Cached):
             method=self.method,
             complete=self.complete,
             history=self.history,
+            sampled_ancestors=self.sampled_ancestors,
         )
         return _core.Simulator.of_trees(self.process.formula, plan)
 
@@ -132,6 +134,7 @@ def simulate(
     root_state: Any = None,
     complete: bool = False,
     history: bool = False,
+    sampled_ancestors: bool = True,
     method: str = "auto",
     seed: int | None = None,
 ) -> Simulation:
@@ -146,6 +149,7 @@ def simulate(
         root_state: A state or an observed label, or weights as a dict or a list. Equal by default.
         complete: Keep the lineages that died out or were not sampled.
         history: Keep every change of state along the tree.
+        sampled_ancestors: Keep the fossils that have sampled descendants, as tips on edges of length 0.
         method: "reconstructed" draws only the lineages that leave a sample, and is chosen where it is valid:
             with an age, unless the tree is complete. "gillespie" draws them all.
     """
@@ -160,6 +164,7 @@ def simulate(
         root_state=root_state,
         complete=complete,
         history=history,
+        sampled_ancestors=sampled_ancestors,
         method=method,
     ).draw(seed)
 
