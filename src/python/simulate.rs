@@ -34,7 +34,9 @@ impl TryFrom<PlanInput> for Plan {
     type Error = PyErr;
 
     fn try_from(input: PlanInput) -> PyResult<Self> {
-        let PlanInput { tips, age, events, root_weights, reconstructed, complete, history, ancestors, .. } = input;
+        let PlanInput {
+            tips, age, events, root_weights, reconstructed, complete, history, ancestors, ..
+        } = input;
         let stop = age.map(Stop::Age).or(tips.map(Stop::Tips)).or(events.map(Stop::Events));
         let stop = stop.ok_or_else(|| PyValueError::new_err("a plan needs a stopping rule"))?;
         let founding = |(age, class, daughters)| Founding { age, class, daughters };

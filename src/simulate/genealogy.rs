@@ -14,6 +14,8 @@ use crate::tree::NO_PARENT;
 use crate::workers::Random;
 
 const BLOCK: usize = 512;
+/// Beyond this many tips, the lists of followed lineages outgrow the cache.
+const CACHED_TIPS: usize = 200_000;
 
 /// A change of state on the edge above `node`.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -71,6 +73,16 @@ impl Undoing {
 struct Count {
     all: u64,
     followed: u64,
+}
+
+/// An entry of a block that touches the tree.
+#[derive(Debug, Clone, Copy, Default)]
+struct Touch {
+    index: u16,
+    /// Which of the lineages that it left are followed.
+    followed: [bool; 2],
+    /// The place of the lineage that it befell among the followed ones. At first, how many places there are.
+    place: u32,
 }
 
 /// The tips that a tree will have.
@@ -146,10 +158,15 @@ impl<'a> Builder<'a> {
 
     /// Undoes a stretch of the log, from its end.
     pub fn undo(&mut self, entries: &[Entry], random: &mut Random) {
-        let mut touching = [(0, [true; 2]); BLOCK];
+        let mut touching = [Touch::default(); BLOCK];
         for block in entries.rchunks(BLOCK) {
             let found = self.find_touching(block, &mut touching, random);
-            self.draw_touching(block, &touching[..found], random);
+            let touching = &mut touching[..found];
+            touching.iter_mut().for_each(|touch| touch.place = below(touch.place.into(), random) as u32);
+            if self.next_tip > CACHED_TIPS {
+                self.fetch_places(block, touching);
+            }
+            self.draw_touching(block, touching);
             self.set_parents();
         }
     }
@@ -189,15 +206,9 @@ impl<'a> Builder<'a> {
         self.tree
     }
 
-    /// Takes the counts back through a block. Lists the entries that touch the tree, each with which of its
-    /// outcomes are followed, and returns their number.
+    /// Takes the counts back through a block. Lists the entries that touch the tree, and returns their number.
     #[inline(never)]
-    fn find_touching(
-        &mut self,
-        block: &[Entry],
-        found: &mut [(u16, [bool; 2]); BLOCK],
-        shared: &mut Random,
-    ) -> usize {
+    fn find_touching(&mut self, block: &[Entry], found: &mut [Touch; BLOCK], shared: &mut Random) -> usize {
         let (undoings, counts) = (self.undoings, &mut self.counts[..]);
         let tallies = &mut self.tree.tallies[..undoings.len()];
         // A local copy stays in registers.
@@ -211,7 +222,8 @@ impl<'a> Builder<'a> {
                 let joins = is_split & (below(pairs(count.all), &mut random) < pairs(count.followed));
                 count.all = count.all + 1 - 2 * u64::from(*is_split);
                 count.followed -= u64::from(joins);
-                found[length % BLOCK] = (index as u16, [true; 2]);
+                found[length % BLOCK] =
+                    Touch { index: index as u16, followed: [true; 2], place: count.followed as u32 };
                 length += usize::from(joins);
             } else {
                 let followed =
@@ -220,7 +232,7 @@ impl<'a> Builder<'a> {
                 let count = &mut counts[event.from as usize];
                 count.all += 1;
                 count.followed += u64::from(touches);
-                found[length % BLOCK] = (index as u16, followed);
+                found[length % BLOCK] = Touch { index: index as u16, followed, place: count.followed as u32 };
                 length += usize::from(touches);
             }
         }
@@ -228,26 +240,35 @@ impl<'a> Builder<'a> {
         length
     }
 
+    /// Reads the places that a block will write, in a loop short enough to have many misses under way.
     #[inline(never)]
-    fn draw_touching(&mut self, block: &[Entry], touching: &[(u16, [bool; 2])], shared: &mut Random) {
-        let mut random = shared.clone();
-        for &(index, followed) in touching {
+    fn fetch_places(&self, block: &[Entry], touching: &[Touch]) {
+        let mut places = [&0; BLOCK];
+        for (place, touch) in places.iter_mut().zip(touching) {
+            let from = self.undoings[block[usize::from(touch.index)].event as usize].event.from;
+            *place = self.followed[from as usize].get(touch.place as usize).unwrap_or(&0);
+        }
+        std::hint::black_box(places[..touching.len()].iter().fold(0, |all, &node| all ^ node));
+    }
+
+    #[inline(never)]
+    fn draw_touching(&mut self, block: &[Entry], touching: &[Touch]) {
+        for &Touch { index, followed, place } in touching {
             let Entry { age, event } = block[usize::from(index)];
             let Undoing { event: Event { from, .. }, is_plain, .. } = self.undoings[event as usize];
             if is_plain {
                 let (node, nodes) = (self.next_node as u32, &mut self.followed[from as usize]);
                 let [left, right] = *nodes.last_chunk().expect("two are followed");
                 nodes.pop();
-                let (last, place) = (nodes.len() - 1, below(nodes.len() as u64, &mut random) as usize);
+                let (last, place) = (nodes.len() - 1, place as usize);
                 nodes[last] = nodes[place];
                 nodes[place] = node;
                 self.join([left, right], event, from, age - self.present);
             } else {
                 let node = self.trace(event, followed, age - self.present);
-                self.follow(from, node, &mut random);
+                self.follow_at(from, node, place as usize);
             }
         }
-        *shared = random;
     }
 
     #[inline(never)]
@@ -286,11 +307,16 @@ impl<'a> Builder<'a> {
         nodes[0].or(nodes[1]).expect("the event touches the tree")
     }
 
-    #[inline(always)]
     fn follow(&mut self, pool: Pool, node: u32, random: &mut Random) {
+        let places = self.followed[pool as usize].len() as u64 + 1;
+        self.follow_at(pool, node, below(places, random) as usize);
+    }
+
+    #[inline(always)]
+    fn follow_at(&mut self, pool: Pool, node: u32, place: usize) {
         let nodes = &mut self.followed[pool as usize];
+        let last = nodes.len();
         nodes.push(node);
-        let (last, place) = (nodes.len() - 1, below(nodes.len() as u64, random) as usize);
         nodes.swap(last, place);
     }
 

@@ -335,7 +335,8 @@ impl Simulator for TreeSimulator {
                 }
             }
             waste += OVERHEAD;
-            let is_bracketed = failures[Failure::TooSmall as usize].min(failures[Failure::TooLarge as usize]) > 0;
+            let is_bracketed =
+                failures[Failure::TooSmall as usize].min(failures[Failure::TooLarge as usize]) > 0;
             let patience = if is_bracketed { PATIENCE_IF_BRACKETED } else { 1 };
             if attempts >= patience * FEWEST_ATTEMPTS && waste > patience * MOST_WASTE {
                 return Err(self.give_up(failures));
