@@ -1,0 +1,169 @@
+"""At the true parameters, the gradient of the log-likelihood averages zero over simulated data.
+
+This ties the simulator to the likelihood. A new model is one more row of `MODELS`, and a new feature one more
+row of `FEATURES`, which is then tried alone and with each other feature.
+"""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from plain.summaries import z_score
+
+import cladeflow as cf
+
+AGE = 2.5
+ROOT = cf.Root("equal", "herr_als")
+SAMPLING = {"0": 0.5, "1": 0.8}
+TWO_TRAITS = {"a": ["0", "1"], "b": ["0", "1"]}
+TREE = cf.Tree.from_newick(
+    "((t1:1.5,(t2:0.3,(a:0.1,b:0.1):0.2):1.2):1,((c:0.7,d:0.2):0.8,(e:0.4,f:0.4,g:0.1):1.3):0.5);"
+)
+CURVE = cf.Curve([0, 0.8, 1.5, 3], [1, 0.2, 1.4, 0.5])
+
+
+def own_model(speed=1.2, risk=0.4, change=0.5):
+    return cf.Process(["0", "1"], birth=[speed, speed**2], death=risk * speed, transitions=change)
+
+
+def hump(age, height=1.0, tilt=0.3):
+    return height * (1 + 0.5 * np.sin(2 * age + tilt))
+
+
+MODELS = {
+    "BirthDeath": cf.BirthDeath(sampling=0.4),
+    "BiSSE": cf.BiSSE(sampling=SAMPLING),
+    "a state never sampled": cf.BiSSE(sampling={"0": 0, "1": 1}),
+    "MuSSE": cf.MuSSE("a b c".split(), sampling=0.7),
+    "MuSSE with main effects": cf.MuSSE(TWO_TRAITS, effects="main", sampling=0.7),
+    "40 ordered states": cf.MuSSE(range(40), transitions="ordered", depends="neither", sampling=0.7).tie(
+        "transition[*]"
+    ),
+    "HiSSE": cf.HiSSE(rates="turnover", sampling=SAMPLING),
+    "CID": cf.CID(sampling=SAMPLING),
+    "MiSSE": cf.MiSSE(3, sampling=0.7),
+    "MuHiSSE": cf.MuHiSSE(TWO_TRAITS, sampling=0.7),
+    "SecSSE": cf.SecSSE(["0", "1"], dual=True, sampling=0.7),
+    "BiSSEness": cf.BiSSEness(sampling=SAMPLING),
+    "ClaSSE": cf.ClaSSE(["0", "1"], sampling=SAMPLING),
+    "GeoSSE": cf.GeoSSE("A B C".split(), sampling=0.5),
+    "GeoHiSSE": cf.GeoHiSSE(sampling=0.5),
+    "knots": cf.BirthDeath(sampling=0.7).vary("birth", cf.Knots([0, 1, 2])),
+    "linear trend": cf.BiSSE(sampling=0.7).vary("transition", cf.Trend("linear")),
+    "function of age": cf.BiSSE(sampling=0.7).vary("birth", hump),
+    "own model": cf.Custom(own_model),
+    "Mk": cf.Mk("a b c".split()),
+    "hidden Mk": cf.Mk(["0", "1"], hidden=2),
+    "Mk with time, a pulse, a clade and miscoding": cf.Mk(["0", "1"])
+    .split({"inner": ["t1", "t2"]}, "transition[0->1]")
+    .vary("transition[1->0]", cf.Epochs([1]))
+    .pulse("shock", 0.7, transition=True)
+    .miscoding(),
+}
+
+# A dict holds keywords of the constructor. A function takes the model to another.
+FEATURES = {
+    "hidden states": {"hidden": 2},
+    "change at speciation": {"events": [("0", "0", "1"), ("1", "0", "0")]},
+    "reveal": {"reveal": {"0": 0.9, "1": 0.5}},
+    "epochs": lambda model: model.vary("death", cf.Epochs([0.9])),
+    "trend": lambda model: model.vary("transition", cf.Trend("exponential")),
+    "environment": lambda model: model.vary("birth", cf.Trend("exponential", of=CURVE)),
+    "mass extinction": lambda model: model.pulse("crash", 0.6, depends="observed"),
+    "instant change": lambda model: model.pulse("shock", 1.3, transition=True),
+    "fossils": lambda model: model.fossils(removal=None, ancestors=True),
+    "fossils without ancestors": lambda model: model.fossils(removal=None, ancestors=False),
+    "miscoding": lambda model: model.miscoding(depends="observed"),
+}
+FEATURE_SETS = [
+    names
+    for count in (1, 2)
+    for names in combinations(FEATURES, count)
+    if names != ("fossils", "fossils without ancestors")
+]
+
+RANGES = {"birth": (0.8, 1.5), "death": (0.2, 0.6), "turnover": (1.2, 2.2), "slope": (-0.1, 0.2)}
+"""True values by kind of parameter. Any other lies between 0.2 and 0.6."""
+
+
+def truth(model):
+    random = np.random.default_rng(1)
+    x = np.array([random.uniform(*RANGES.get(each.kind, (0.2, 0.6))) for each in model.parameters])
+    slowed = np.array([each.name.startswith(("cladogenesis", "vicariance")) for each in model.parameters])
+    return np.where(slowed | isinstance(model, cf.GeoSSE), 0.5 * x, x)
+
+
+def with_features(names):
+    features = [FEATURES[name] for name in names]
+    keywords = {key: value for each in features if isinstance(each, dict) for key, value in each.items()}
+    model = cf.ClaSSE(["0", "1"], sampling=SAMPLING, **{"events": []} | keywords)
+    for feature in filter(callable, features):
+        model = feature(model)
+    return model
+
+
+def scores(model, count, *, seed=1, at=None, **options):
+    """The gradient at `at`, by default the truth, for each data set."""
+    x = truth(model)
+    if model.is_mk:
+        options["tree"] = TREE
+    else:
+        options |= {"age": AGE, "sampled_ancestors": model.ancestors_recorded is not False}
+    simulations = cf.simulate_many(model.process(x), count, seed=seed, threads=1, **options)
+    likelihoods = (
+        cf.Likelihood(model, each.tree, each.tip_data, root=ROOT, threads=1) for each in simulations
+    )
+    return np.array([likelihood.value_and_grad(x if at is None else at)[1] for likelihood in likelihoods])
+
+
+def off_zero(model, gradients):
+    # A parameter that the gradient ignores would pass unseen.
+    assert np.ptp(gradients, axis=0).all()
+    return {name: z for name, z in zip(model.names, z_score(gradients, 0), strict=True) if not abs(z) < 4.5}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_model(name):
+    model = MODELS[name]
+    assert not off_zero(model, scores(model, 400 if len(model.labels) < 20 else 60))
+
+
+@pytest.mark.parametrize("names", FEATURE_SETS, ids=" and ".join)
+def test_each_feature_and_each_pair(names):
+    model = with_features(names)
+    assert not off_zero(model, scores(model, 200))
+
+
+def test_gillespie_with_every_feature():
+    model = with_features([name for name in FEATURES if name != "fossils without ancestors"])
+    assert not off_zero(model, scores(model, 500, method="gillespie"))
+
+
+def test_a_clade_once_its_founding_is_taken_out():
+    # A named clade is given to have begun and survived. The likelihood is not conditioned on that, and so
+    # holds the chance of it as a factor.
+    like, stem = cf.Tree.from_newick("((a:1.5,b:1.5):1,c:2.5);"), 1.5
+
+    def split(clade):
+        return cf.BirthDeath(sampling=0.6).split({"inner": clade}, "birth", "death")
+
+    model = split(["a"])
+    x = truth(model)
+
+    def log_founding(x):
+        rates = dict(zip(model.names, x, strict=True))
+        birth, net = rates["birth@inner"], rates["birth@inner"] - rates["death@inner"]
+        survival = 0.6 * net / (0.6 * birth + (net - 0.6 * birth) * np.exp(-net * stem))
+        return np.log(rates["birth"] * survival)
+
+    founding = [(log_founding(x + step) - log_founding(x - step)) / 2e-6 for step in 1e-6 * np.eye(len(x))]
+    gradients = [
+        cf.Likelihood(split(*each.process.clades), each.tree, root=ROOT).value_and_grad(x)[1] - founding
+        for each in cf.simulate_many(model.process(x), 500, like=like, seed=1)
+    ]
+    assert not off_zero(model, np.array(gradients))
+
+
+def test_a_wrong_rate_shows():
+    model = MODELS["BiSSE"]
+    assert "birth[0]" in off_zero(model, scores(model, 250, at=truth(model) * [1.25, 1, 1, 1, 1, 1]))
