@@ -101,6 +101,8 @@ def test_tips_named_by_numbers(saved):
     "content",
     [
         "Aa_a,1234.5\nBb_b,-0.25\nCc_c,1e3",
+        "#NEXUS\nbegin data; dimensions ntax=4 nchar=1; format datatype=continuous missing=?; matrix\n"
+        "'Aa a' 1234.5 [g]\nBb_b -0.25\nCc_c 1e3\nDd_d ?\n; end;",
         "Aa_a;1234,5\nBb_b;-0,25\nCc_c;1000",
         "Aa_a 1234,5\nBb_b −0,25\nCc_c 1000",
         "name\tmass\nAa_a\t1.234,5\nBb_b\t-0,25\nCc_c\t1.000\nDd_d\tNA",
@@ -135,6 +137,7 @@ def test_unclear_decimal_mark(saved):
         ("Aa_a,é".encode("cp1252"), None, "not UTF-8"),
         (MATRIX.format(3, "Aa_a 777"), None, "NEXUS matrix cannot be read"),
         (MATRIX.format(2, "Aa_a 01\nBb_b 01\nCc_c 01\nDd_d 0"), 1, "3 whole rows.*NTAX is 4"),
+        (MATRIX.format(1, "Aa_a 0\nAa_a 1\nBb_b 0\nCc_c 0\nDd_d 0"), 1, "duplicate rows for 'Aa_a'"),
     ],
 )
 def test_faults_are_named(saved, content, column, message):

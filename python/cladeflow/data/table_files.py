@@ -15,11 +15,11 @@ from ..runtime import PathLike
 from ..runtime.export import without_text_mark
 from .cells import cell_texts
 from .files import is_workbook, naming, read_bytes
+from .nexus_matrix import read_matrix
 from .table import Table
 from .wording import quoted
 
 MAX_WORKBOOK_CELLS = 5_000_000
-MAX_NEXUS_BYTES = 50 << 20
 _SAMPLE = 1 << 16
 _QUOTED = r'"[^"\n]*"'
 
@@ -33,7 +33,7 @@ def read_table(path: PathLike, sheet: str | None = None) -> Table:
             raise InputError("This is an old or encrypted Excel file. Save it as .xlsx or CSV.")
         text = _core.decode(content).replace("\r\n", "\n").replace("\r", "\n")
         if re.match(r"\s*#NEXUS", text, re.IGNORECASE):
-            return _from_nexus(text)
+            return read_matrix(text)
         return _from_text(text)
 
 
@@ -122,42 +122,3 @@ def _rows_of(page: Any) -> dict[int, tuple[Any, ...]]:
         if _filled(row):
             rows[line] = row
     return rows
-
-
-def _from_nexus(text: str) -> Table:
-    from commonnexus import Config, Nexus
-
-    if len(text) > MAX_NEXUS_BYTES:
-        raise InputError(
-            f"The limit for a NEXUS matrix is {MAX_NEXUS_BYTES >> 20} MiB. Save the trait as CSV."
-        )
-    try:
-        block = Nexus(text, config=Config(hyphenminus_is_text=True)).characters
-        matrix = block.get_matrix() if block else None
-        n_taxa = block.DIMENSIONS.ntax if block else None
-    except Exception as error:  # commonnexus reports faults by assertions and several built-in errors.
-        raise InputError(
-            f"The NEXUS matrix cannot be read ({type(error).__name__}: {str(error)[:200]}). Check that NTAX, "
-            "NCHAR and SYMBOLS agree with the rows, or save the table as CSV."
-        ) from None
-    if matrix is None:
-        raise InputError(
-            "This NEXUS file has no DATA or CHARACTERS block with a matrix. Give the file of traits."
-        )
-    if not matrix or len(matrix) != (n_taxa or len(matrix)):
-        raise InputError(
-            f"The NEXUS matrix has {len(matrix):,} whole rows of different names, but NTAX is {n_taxa}. "
-            "Check that each name comes once, and that each row has NCHAR characters."
-        )
-    characters = list(next(iter(matrix.values())))
-    columns = [cell_texts([_nexus_cell(row.get(name)) for row in matrix.values()]) for name in characters]
-    titles = [f"character {name}" if name.isdecimal() else name for name in characters]
-    # The names come last, so that a character's number is its position.
-    return Table((*columns, cell_texts(matrix)), (*titles, "tip"))
-
-
-def _nexus_cell(value: Any) -> Any:
-    from commonnexus.blocks.characters import GAP
-
-    states = set(value) if isinstance(value, tuple | set) else {value}
-    return None if states & {None, GAP} else states
