@@ -46,6 +46,8 @@ class Likelihood(Saveable):
         thread_count(threads)
         self.root, self.threads = Root.of(root), threads
         self.tree = _dated(tree, model.is_mk, model.has_fossils)
+        for shape in model.constraints.shapes.values():
+            shape.check_reach(min(self.tree.root_age, self.root.oldest_age or np.inf))
         self.data = model.tip_data(self.tree, traits)
         self.model = model.placed_on(self.tree, self.data)
         self.names = self.model.names

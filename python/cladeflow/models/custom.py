@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from ..errors import InputError
@@ -28,7 +29,7 @@ from .family import NO_TRAIT, Family
 from .model import Model
 from .names import ADDED_RATES, Name
 from .parameters import Quantity, own_quantity
-from .process import Process
+from .process import Cached, Process
 from .steps import Lookup
 
 
@@ -137,17 +138,24 @@ class Written(Family):
 
 
 @dataclass(frozen=True)
-class ProcessFunction(Opaque):
+class ProcessFunction(Opaque, Cached):
     """From the age and the parameters to every value of the process."""
 
     family: Any = None
 
-    def results(self, arguments: list[float]) -> list[float]:
-        age, *values = arguments
-        process = self.family.call(dict(zip(self.family.quantities, values, strict=True)))
+    @cached_property
+    def _values(self) -> Callable[[tuple[float, ...]], list[Value]]:
+        # Each set of parameters, and each step from it, comes up again at every age.
+        return lru_cache(1 + 4 * len(self.family.quantities))(self._fresh_values)
+
+    def _fresh_values(self, parameters: tuple[float, ...]) -> list[Value]:
+        process: Process = self.family.call(dict(zip(self.family.quantities, parameters, strict=True)))
         if process.outline() != self.family.example.outline():
             raise InputError(
                 "The model's function must always give the same states, events and ages of pulses. Give an "
                 "event that is absent a rate of 0."
             )
-        return [float(value) for value in evaluate(process.values(), {}, age)]
+        return process.values()
+
+    def results(self, arguments: list[float]) -> list[float]:
+        return [float(value) for value in evaluate(self._values(tuple(arguments[1:])), {}, arguments[0])]

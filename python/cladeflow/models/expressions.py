@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias, TypeVar
@@ -206,6 +207,8 @@ def substitute(values: list[Value], parameters: Mapping[str, Value], age: float 
 
 
 def _between_knots(node: Expression, operands: list[Any], age: Any) -> Any:
+    if node.operator == "steps" and isinstance(age, float):
+        return operands[bisect_right(node.detail, age) - 1]
     place = np.interp(age, node.detail, np.arange(len(operands)))
     if node.operator == "steps":
         place = np.searchsorted(node.detail, age, "right") - 1

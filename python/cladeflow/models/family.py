@@ -94,6 +94,8 @@ class Discrete(Family):
     moves: Moves = field(default_factory=dict)
     switches: Moves = field(default_factory=dict)
     """Changes of hidden class."""
+    switch_pattern: str = "equal"
+    """What the switches would be among another number of classes."""
     main_effects: tuple[tuple[str, ...], ...] = ()
     """If the effects of several traits add up, each label's value of each trait."""
 
@@ -175,8 +177,7 @@ class Discrete(Family):
         if count == len(self.hidden):
             return self
         names = hidden_names(count)
-        pattern = "equal" if self.depends["hidden_transition"] in ("observed", "neither") else "free"
-        return replace(self, hidden=names, switches=transitions.allowed_moves(pattern, names))
+        return replace(self, hidden=names, switches=transitions.allowed_moves(self.switch_pattern, names))
 
     def independent(self) -> Self:
         if self.is_mk or self.labels == NO_TRAIT:

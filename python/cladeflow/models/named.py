@@ -113,12 +113,16 @@ class _Named(Model):
             options.get("effects", "interactions"), "effects", ("interactions", "main", "none")
         )
         pattern = options.get("transitions", "correlated" if traits else "free")
+        depends = _dependence(options, rates, speciation)
+        by_class = depends["hidden_transition"] in ("hidden", "both")
+        switches = options.get("hidden_transitions", "free" if by_class else "equal")
         built = family(
             labels,
             classes,
-            _dependence(options, rates, speciation),
+            depends,
             allowed_moves(pattern, labels, traits) if "transition" in rates else {},
-            allowed_moves(options.get("hidden_transitions", "equal"), classes, what="hidden_transitions"),
+            allowed_moves(switches, classes, what="hidden_transitions"),
+            switches if isinstance(switches, str) else "free",
             traits if effects == "main" else (),
             **fields,
         )

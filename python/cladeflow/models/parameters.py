@@ -16,6 +16,9 @@ Kind = Literal[
 ]
 """A fraction is death over birth. A user's own parameters are "other", and come with a start."""
 
+RANGES = {"probability": (0, 1), "slope": (-math.inf, math.inf), "other": (-math.inf, math.inf)}
+"""The values that have a meaning, for the kinds that are not simply 0 or more."""
+
 
 class Quantity(NamedTuple):
     """A number that a model needs, before any constraint."""

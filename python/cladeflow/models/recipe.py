@@ -20,7 +20,7 @@ from .constraints import Constraints
 from .expressions import Expression, Value, evaluate, parameter
 from .family import NO_TRAIT, Family
 from .names import Name, UnfinishedError
-from .parameters import QUANTITIES, Parameter, Quantity
+from .parameters import QUANTITIES, RANGES, Parameter, Quantity
 from .process import Cached, Process
 from .sampling import Richness, Sampling
 from .steps import Feature, Fossils, Lookup, Split, Step
@@ -174,10 +174,10 @@ class Recipe(Cached, Saveable):
 
     def process(self, params: Any) -> Process:
         """The process at these values: a dict by name, or an array in the order of `names`."""
-        x = self.vector(params).tolist()
-        return self.template.substitute(
-            {name: checks.number(value, name) for name, value in zip(self.names, x, strict=True)}
-        )
+        values = dict(zip(self.names, self.vector(params).tolist(), strict=True))
+        for each in self.parameters:
+            checks.number(values[each.name], each.name, *RANGES.get(each.kind, (0, np.inf)))
+        return self.template.substitute(values)
 
     def vector(self, params: Any) -> np.ndarray:
         """The free parameters as an array. Keys may also be tied names, or patterns, which names overrule."""

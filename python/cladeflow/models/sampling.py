@@ -54,7 +54,7 @@ def by_label(values: Any, what: str, labels: Sequence[str]) -> list[Any]:
                 f"{what} names {checks.listing(given)}, but needs exactly {checks.listing(labels)}."
             )
         return [given[label] for label in labels]
-    if np.ndim(values) == 0:
+    if not isinstance(values, list | tuple) and np.ndim(values) == 0:
         return [values] * len(labels)
     if len(values) != len(labels):
         raise InputError(f"{what} has {len(values)} values, for the states {checks.listing(labels)}.")

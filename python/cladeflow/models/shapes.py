@@ -26,6 +26,9 @@ class Shape:
     def rate(self, coefficients: Mapping[str, Value]) -> Value:
         raise NotImplementedError
 
+    def check_reach(self, age: float) -> None:
+        """Refuses an age at which the rate is not known."""
+
     @property
     def levels(self) -> dict[str, float]:
         """The coefficients that are the rate itself at some age, and those ages."""
@@ -122,6 +125,13 @@ class Trend(Shape, Cached):
         if self.form == "linear":
             return apply("maximum", coefficients["intercept"] + change, 0.0)
         return coefficients["intercept"] * apply("exp", change)
+
+    def check_reach(self, age: float) -> None:
+        if self.of is not None and self.of.ages[-1] < age:
+            raise InputError(
+                f"The curve ends at age {self.of.ages[-1]:g}, so it does not span the tree, which goes back "
+                f"to {age:g}. Give a longer curve, or ignore the rest with cf.Root(oldest_age=...)."
+            )
 
     def slope_scale(self, root_age: float, rate: float) -> float:
         """A slope that changes a rate of this size by about its own size over the tree."""
