@@ -12,9 +12,13 @@ from .errors import FitWarning as FitWarning
 from .errors import InputError as InputError
 from .inference.fitting import Fit as Fit
 from .inference.fitting import fit as fit
+from .inference.joint import JointFit as JointFit
+from .inference.joint import fit_jointly as fit_jointly
 from .inference.likelihood import Likelihood as Likelihood
 from .inference.likelihood import loglik as loglik
 from .inference.root import Root as Root
+from .inference.tree_sets import TreeFits as TreeFits
+from .inference.tree_sets import fit_trees as fit_trees
 from .models.clades import Clade as Clade
 from .models.custom import Custom as Custom
 from .models.files import read_model as read_model

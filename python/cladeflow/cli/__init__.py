@@ -11,6 +11,8 @@ from ..errors import InputError
 # Each name is a module of this package, whose `command` is a click command.
 COMMANDS: dict[str, str] = {
     "check": "List the faults in a tree and a table, and the repairs that would be made.",
+    "fit": "Fit a model to a tree and its traits.",
+    "joint": "Fit several clades at once, sharing chosen parameters.",
     "shifts": "Find where speciation and extinction changed on a tree.",
     # "name": "What it does.",
 }

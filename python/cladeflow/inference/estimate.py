@@ -22,7 +22,7 @@ from . import notes, profile
 from .quantities import RATES, Quantity, Vocabulary, is_skewed, natural_range
 from .search import SAME, Optimum
 from .space import Array, Problem, Space
-from .summary import Summary
+from .summary import Rows, Summary, interval_table
 from .wald import Quadratic
 
 if TYPE_CHECKING:
@@ -117,6 +117,16 @@ class Estimate(Saveable):
         """What to know before trusting the estimates."""
         return self._summary.notes
 
+    @property
+    def conventions(self) -> tuple[str, ...]:
+        """The counts of tips, the sampling and the root, in words."""
+        return self._summary.heading[1:]
+
+    @property
+    def bounds(self) -> Mapping[str, tuple[float, float]]:
+        """Those that the model sets for each free parameter."""
+        return self._summary.bounds
+
     @cached_property
     def quadratic(self) -> Quadratic:
         optimum = self.optimum
@@ -163,16 +173,10 @@ class Estimate(Saveable):
                 `"net_diversification[a] - net_diversification[b]"`, or a dict from row name to either.
             method: "wald", "profile", or "auto", which is `interval_method`. The table's `attrs` name it.
         """
-        import pandas as pd
-
-        rows = self.interval_rows(
-            quantities, method, level, threads=threads, executor=executor, checkpoint=checkpoint
-        )
-        table = pd.DataFrame.from_dict(
-            rows, orient="index", columns=["estimate", "lower", "upper"], dtype=float
-        )
+        run = {"threads": threads, "executor": executor}
+        table = interval_table(self.interval_rows(quantities, method, level, checkpoint=checkpoint, **run))
         table.attrs.update(method=self.interval_method if method == "auto" else method, level=level)
-        return table.rename_axis("parameter")
+        return table
 
     @property
     def interval_method(self) -> str:
@@ -192,12 +196,11 @@ class Estimate(Saveable):
     ) -> dict[str, tuple[float, float, float]]:
         """As `intervals`, in a plain dict."""
         checks.choice(method, "method", ("auto", "wald", "profile"))
-        z = _quantile(level)
-        if quantities is None or isinstance(quantities, str):
-            quantities = self.names if quantities is None else [quantities]
-        asked = dict(quantities) if isinstance(quantities, Mapping) else {text: text for text in quantities}
+        z = quantile(level)
+        asked = labelled(quantities, self.names)
         if (self.interval_method if method == "auto" else method) == "wald":
-            return {label: self._wald(text, z) for label, text in asked.items()}
+            known = vars(self)["_summary"].intervals if level == 0.95 and "_summary" in vars(self) else {}
+            return {label: known.get(text) or self._wald(text, z) for label, text in asked.items()}
         values = {label: self.value(text) for label, text in asked.items()}
         opened, _ = start_run(checkpoint, self.seed, fit=self, quantities=asked, level=level)
         walks = [(text, side, z, 0) for text in asked.values() for side in (-1, 1)]
@@ -213,7 +216,7 @@ class Estimate(Saveable):
         count = checks.whole_number(points, "points", 3, 10_000) // 2
         rows = [(self.value(quantity), self.loglik)]
         for side in self._walked(
-            [(quantity, side, _quantile(level), count) for side in (-1, 1)], threads=threads
+            [(quantity, side, quantile(level), count) for side in (-1, 1)], threads=threads
         ):
             rows += side
         table = pd.DataFrame(sorted(rows), columns=["value", "loglik"])
@@ -265,12 +268,20 @@ class Estimate(Saveable):
         for name, value in self._evaluated(self.vocabulary.derived).items():
             row = str(name._replace(rate="")).replace("[", "", 1)[::-1].replace("]", "", 1)[::-1]
             rates.setdefault(row.lstrip(".") or "all", []).append(value)
-        intervals = self.interval_rows(None, "wald", 0.95)
-        return Summary(tuple(self._heading()), intervals, rates, tuple(notes.about(self)))
+        intervals = {name: self._wald(name, quantile(0.95)) for name in self.names}
+        bounds = {each.name: (each.lower, each.upper) for each in self.problem.parameters}
+        found = tuple(notes.about(self))
+        return Summary(
+            tuple(self._heading()), intervals, bounds, rates, found, self.interval_method == "profile"
+        )
 
-    def to_dict(self) -> dict[str, Any]:
+    def text(self, rows: Rows | None = None, method: str = "wald", level: float = 0.95) -> str:
+        """The printed result, with these intervals in place of Wald's."""
+        return self._summary.text(self, rows, method, level)
+
+    def to_dict(self, rows: Rows | None = None, method: str = "wald", level: float = 0.95) -> dict[str, Any]:
         """The result as plain values, as `cladeflow fit --json` prints it."""
-        return self._summary.record(self)
+        return self._summary.record(self, rows, method, level)
 
     def _to_state(self) -> dict[str, Any]:
         # With the numbers that need the model, so that a file shows them without the user's functions.
@@ -288,10 +299,17 @@ class Estimate(Saveable):
         return {name: value for name, value in vars(self).items() if name in kept}
 
     def __repr__(self) -> str:
-        return self._summary.text(self)
+        return self.text()
 
 
-def _quantile(level: float) -> float:
+def labelled(quantities: Asked, default: Iterable[str]) -> dict[str, str]:
+    if isinstance(quantities, Mapping):
+        return dict(quantities)
+    texts = default if quantities is None else [quantities] if isinstance(quantities, str) else quantities
+    return {text: text for text in checks.sequence(texts, "The quantities")}
+
+
+def quantile(level: float) -> float:
     if not 0 < checks.number(level, "level") < 1:
         raise InputError(f"level must lie between 0 and 1, as 0.95 does, unlike {level}.")
     return NormalDist().inv_cdf((1 + level) / 2)

@@ -26,6 +26,7 @@ from .quantities import Vocabulary, derived_rates
 from .root import Root
 from .search import maximise, resume
 from .space import Array, Problem, Summit
+from .summary import Rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,8 +96,12 @@ class Fit(Estimate):
         """
         return resume(Problem.of(self.likelihood.on(tree, traits)), self.optimum, starts, seed)
 
-    def to_dict(self) -> dict[str, Any]:
-        record = {"model": self.model.title, **super().to_dict(), "root": vars(self.root).copy()}
+    def to_dict(self, rows: Rows | None = None, method: str = "wald", level: float = 0.95) -> dict[str, Any]:
+        record = {
+            "model": self.model.title,
+            **super().to_dict(rows, method, level),
+            "root": vars(self.root).copy(),
+        }
         if self.model.has_fossils:
             record["fossils"] = self.fossil_names
         if notes.rates_are_confounded(self.likelihood):

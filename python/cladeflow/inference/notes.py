@@ -63,8 +63,6 @@ def _about_search(fit: Estimate) -> Iterator[str]:
             f"Not identified, since the likelihood is flat along them: {listed(fit.unidentified, 8)}. Fix or tie "
             "some, or use a simpler model."
         )
-    if fit.interval_method == "profile":
-        yield "Wald intervals may mislead here. Use profile intervals: .intervals(), or --intervals profile."
 
 
 def about_data(likelihood: Likelihood) -> Iterator[str]:
