@@ -1,0 +1,42 @@
+"""The ways of finding rate shifts that the studies compare, and the trees that they share."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import cladeflow as cf
+from cladeflow.runtime import Failure, run_tasks
+from cladeflow.shifts.tables import RateTables
+
+Method = Callable[[cf.Tree, float, int], RateTables]
+"""Takes a tree, its sampling fraction and a seed, and is otherwise at its defaults."""
+
+
+def regimes(tree: cf.Tree, sampling: float, seed: int) -> RateTables:
+    """With about one expected shift for each 200 tips on large trees, in the range that BAMM advises."""
+    expected = max(1, min(50, tree.n_tips // 200))
+    return cf.sample_regimes(tree, sampling=sampling, expected_shifts=expected, seed=seed)
+
+
+METHODS: dict[str, Method] = {"sample_regimes": regimes}
+
+
+def constant_rate_tree(birth: float, death: float, age: float, tips: tuple[int, int], seed: int) -> cf.Tree:
+    return cf.simulate_regimes(
+        age=age,
+        root=(birth, death),
+        shift_rate=0,
+        birth_prior=birth,
+        death_prior=death,
+        min_tips=tips[0],
+        max_tips=tips[1],
+        seed=seed,
+    ).tree
+
+
+def in_parallel(function: Callable[[Any], Any], items: Iterable[Any], label: str) -> list[Any]:
+    """A study stops at any failure, since leaving trees out would bias it."""
+    results = run_tasks(lambda _, item: function(item), items, label=label)
+    for result in results:
+        if isinstance(result, Failure):
+            raise RuntimeError(str(result))
+    return results
