@@ -127,7 +127,8 @@ class Simulator:
         nodes = [root]
         for node in nodes:
             nodes.extend(node.daughters)
-        nodes = sorted(nodes[::-1], key=lambda node: bool(node.daughters))
+        nodes.reverse()
+        nodes.sort(key=lambda node: bool(node.daughters))
         numbers = {id(daughter): number for number, node in enumerate(nodes) for daughter in node.daughters}
         return (
             np.array([numbers.get(id(node), -1) for node in nodes]),

@@ -2,12 +2,11 @@
 
 import random
 
+import cladeflow as cf
 import numpy as np
 import pytest
 from plain.simulator import Simulator
 from plain.summaries import summary, z_scores
-
-import cladeflow as cf
 
 BISSE = {"states": ["0", "1"], "birth": [1, 2], "death": [0.5, 1], "transitions": [[0, 1], [2, 0]]}
 RANGES = {

@@ -2,11 +2,11 @@
 
 import itertools
 import pickle
-
-import numpy as np
-import pytest
+from pathlib import Path
 
 import cladeflow as cf
+import numpy as np
+import pytest
 
 RATES = {"birth": [1, 2], "death": [0.5, 1], "transitions": [[0, 1], [2, 0]]}
 BISSE = cf.Process(["0", "1"], **RATES)
@@ -150,6 +150,20 @@ def test_a_simulation_pickles_and_saves(tmp_path):
             assert getattr(copy, part).equals(getattr(simulation, part))
 
 
+def test_a_saved_simulation_still_loads():
+    simulation = cf.load(Path(__file__).parents[1] / "fixtures" / "simulation.cladeflow")
+    assert (simulation.tree.n_tips, simulation.seed) == (5, 1)
+    assert simulation.traits.to_series().tolist() == simulation.tip_states.tolist()
+    assert simulation.events["in_tree"][simulation.events["event"] == "speciation"].sum() == 4
+
+
+def test_sampled_ancestors_can_be_left_out():
+    def empty_edges(**options):
+        return np.sum(cf.simulate(EVERYTHING, age=3, seed=1, **options).tree.lengths[:-1] == 0)
+
+    assert empty_edges() > 0 == empty_edges(sampled_ancestors=False)
+
+
 SPLIT = one_state(birth=1, clades={cf.Clade(["a", "b"]): one_state(birth=2)})
 
 
@@ -176,6 +190,7 @@ SPLIT = one_state(birth=1, clades={cf.Clade(["a", "b"]): one_state(birth=2)})
         (MK, {"tree": "tree.nwk"}, "must be a tree"),
         ("BiSSE", {"tips": 5}, "needs a cf.Process"),
         (EVERYTHING, {"tips": 5}, "depend on age"),
+        (EVERYTHING, {"age": 1, "complete": True, "sampled_ancestors": False}, "drop_tips"),
         (SPLIT, {"age": 1}, "like="),
         (SPLIT, {"like": TREE, "complete": True}, "no complete tree"),
         (one_state(birth=0, death=1), {"tips": 5}, "cannot split"),

@@ -6,11 +6,10 @@ row of `FEATURES`, which is then tried alone and with each other feature.
 
 from itertools import combinations
 
+import cladeflow as cf
 import numpy as np
 import pytest
 from plain.summaries import z_score
-
-import cladeflow as cf
 
 AGE = 2.5
 ROOT = cf.Root("equal", "herr_als")
@@ -34,7 +33,7 @@ MODELS = {
     "BirthDeath": cf.BirthDeath(sampling=0.4),
     "BiSSE": cf.BiSSE(sampling=SAMPLING),
     "a state never sampled": cf.BiSSE(sampling={"0": 0, "1": 1}),
-    "MuSSE": cf.MuSSE("a b c".split(), sampling=0.7),
+    "MuSSE": cf.MuSSE(["a", "b", "c"], sampling=0.7),
     "MuSSE with main effects": cf.MuSSE(TWO_TRAITS, effects="main", sampling=0.7),
     "40 ordered states": cf.MuSSE(range(40), transitions="ordered", depends="neither", sampling=0.7).tie(
         "transition[*]"
@@ -46,13 +45,13 @@ MODELS = {
     "SecSSE": cf.SecSSE(["0", "1"], dual=True, sampling=0.7),
     "BiSSEness": cf.BiSSEness(sampling=SAMPLING),
     "ClaSSE": cf.ClaSSE(["0", "1"], sampling=SAMPLING),
-    "GeoSSE": cf.GeoSSE("A B C".split(), sampling=0.5),
+    "GeoSSE": cf.GeoSSE(["A", "B", "C"], sampling=0.5),
     "GeoHiSSE": cf.GeoHiSSE(sampling=0.5),
     "knots": cf.BirthDeath(sampling=0.7).vary("birth", cf.Knots([0, 1, 2])),
     "linear trend": cf.BiSSE(sampling=0.7).vary("transition", cf.Trend("linear")),
     "function of age": cf.BiSSE(sampling=0.7).vary("birth", hump),
     "own model": cf.Custom(own_model),
-    "Mk": cf.Mk("a b c".split()),
+    "Mk": cf.Mk(["a", "b", "c"]),
     "hidden Mk": cf.Mk(["0", "1"], hidden=2),
     "Mk with time, a pulse, a clade and miscoding": cf.Mk(["0", "1"])
     .split({"inner": ["t1", "t2"]}, "transition[0->1]")

@@ -1,12 +1,11 @@
 """Simulated trees and traits against closed forms and matrix exponentials."""
 
+import cladeflow as cf
 import numpy as np
 import pytest
 from plain.summaries import z_score
 from scipy import stats
 from scipy.linalg import expm
-
-import cladeflow as cf
 
 METHODS = ["gillespie", "reconstructed"]
 GENERATOR = np.array([[-1.3, 1.0, 0.3], [0.2, -0.2, 0], [0.5, 2.0, -2.5]])

@@ -29,6 +29,7 @@ MODELS: dict[str, Any] = {
 """The constructors, by their names in lower case."""
 
 _STEPS = ("clades", "vary", "pulses", "fossils", "miscoding", "tie", "fix", "new", "define", "bound", "null")
+_FOR_SIMULATION = ("parameters", "simulate")
 _SHAPE_KEYS = ("epochs", "knots", "trend", "values", "curve", "column", "age_column")
 
 
@@ -64,16 +65,25 @@ def read_model(path: PathLike, states: Any = None, **options: Any) -> Model:
         states: As for `build_model`, and used if the file names none.
         options: Keywords of the constructor, such as `sampling`. Those that are not None replace the file's.
     """
+    return model_in(read_toml(path), path, states, options)
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
     content = read_bytes(path)
     with naming(path):
         try:
-            table = tomllib.loads(_core.decode(content))
+            return tomllib.loads(_core.decode(content))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(
                 f'This is not TOML: {error}. Names with brackets need quotes, as in "birth[a]" = 0.1.'
             ) from None
+
+
+def model_in(table: dict[str, Any], path: PathLike, states: Any, options: Mapping[str, Any]) -> Model:
+    with naming(path):
         if "model" not in table:
             raise InputError('The file must name a model before any [section], as in model = "BiSSE".')
+        table = {key: value for key, value in table.items() if key not in _FOR_SIMULATION}
         steps = {key: table.pop(key) for key in _STEPS if key in table}
         name, states = table.pop("model"), table.pop("states", table.pop("regions", states))
         given = {key: value for key, value in options.items() if value is not None}
@@ -96,7 +106,7 @@ def _with_richness(table: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _section(value: Any, what: str, keys: Collection[str], required: str | None = None) -> dict[str, Any]:
+def section(value: Any, what: str, keys: Collection[str], required: str | None = None) -> dict[str, Any]:
     table = {} if value is True else checks.mapping(value, what)
     if strangers := [key for key in table if key not in keys]:
         raise InputError(f"{what} has the key {strangers[0]!r}, but takes only {checks.listing(keys)}.")
@@ -105,7 +115,7 @@ def _section(value: Any, what: str, keys: Collection[str], required: str | None 
     return table
 
 
-def _entries(steps: Mapping[str, Any], key: str) -> Iterator[tuple[str, Any]]:
+def entries(steps: Mapping[str, Any], key: str) -> Iterator[tuple[str, Any]]:
     """TOML reads an unquoted `survival.kpg` as a table within a table, so the name is joined again."""
     for name, value in checks.mapping(steps.get(key, {}), key).items():
         if isinstance(value, dict):
@@ -120,22 +130,22 @@ def _one_or_more(value: Any) -> list[Any]:
 
 def _extended(model: Model, steps: Mapping[str, Any], folder: Path) -> Model:
     if steps.get("fossils", False) is not False:
-        fossils = _section(steps["fossils"], "[fossils]", ("removal", "ancestors", "depends"))
+        fossils = section(steps["fossils"], "[fossils]", ("removal", "ancestors", "depends"))
         if fossils.get("removal") == "fit":
             fossils["removal"] = None
         model = model.fossils(**fossils)
     if steps.get("miscoding", False) is not False:
-        model = model.miscoding(**_section(steps["miscoding"], "[miscoding]", ("depends",)))
+        model = model.miscoding(**section(steps["miscoding"], "[miscoding]", ("depends",)))
     for name, pulse in checks.mapping(steps.get("pulses", {}), "pulses").items():
         keys = ("age", "survival", "transition", "depends")
-        model = model.pulse(name, **_section(pulse, f"[pulses.{name}]", keys, "age"))
+        model = model.pulse(name, **section(pulse, f"[pulses.{name}]", keys, "age"))
     for name, given in checks.mapping(steps.get("clades", {}), "clades").items():
         keys = ("tips", "split", "sampling", "richness")
-        clade = _with_richness(_section(given, f"[clades.{name}]", keys, "tips"))
+        clade = _with_richness(section(given, f"[clades.{name}]", keys, "tips"))
         sampling = {name: clade["sampling"]} if "sampling" in clade else None
         model = model.split({name: clade["tips"]}, *_one_or_more(clade.get("split", [])), sampling=sampling)
     for pattern, shape in checks.mapping(steps.get("vary", {}), "vary").items():
-        model = model.vary(pattern, _shape(_section(shape, f"In [vary], {pattern}", _SHAPE_KEYS), folder))
+        model = model.vary(pattern, _shape(section(shape, f"In [vary], {pattern}", _SHAPE_KEYS), folder))
     return model
 
 
@@ -163,11 +173,11 @@ def _shape(table: dict[str, Any], folder: Path) -> Shape | Piecewise:
 
 
 def _constrained(model: Model, steps: Mapping[str, Any]) -> Model:
-    new = dict(_entries(steps, "new"))
-    for pattern, expression in _entries(steps, "define"):
+    new = dict(entries(steps, "new"))
+    for pattern, expression in entries(steps, "define"):
         model, new = model.define(pattern, expression, new=new), {}
     if new:
         raise InputError("[new] holds parameters for [define] to use, but nothing is defined.")
     for group in _one_or_more(steps.get("tie", [])):
         model = model.tie(*_one_or_more(group))
-    return model.fix(dict(_entries(steps, "fix"))).bound(dict(_entries(steps, "bound")))
+    return model.fix(dict(entries(steps, "fix"))).bound(dict(entries(steps, "bound")))

@@ -31,6 +31,11 @@ def without_text_mark(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _as_text(cell[1:]) == cell else cell
 
 
+def text_cell(text: str) -> str:
+    """One cell of text, as `write_csv` writes it."""
+    return '"{}"'.format(_as_text(text).replace('"', '""'))
+
+
 def write_csv(table: pd.DataFrame | pd.Series[Any], path: PathLike) -> None:
     """Writes a table in UTF-8, with every digit of its numbers.
 

@@ -113,9 +113,7 @@ class Simulation(Saveable):
         keys = ["event", "state", "to", "other"]
         table = table[table["total"] > 0].groupby(keys, as_index=False, observed=True, dropna=False).sum()
         return (
-            table.assign(total=None).astype({"total": "Int64"})
-            if self._simulator.is_reconstructed
-            else table
+            table.assign(total=None).astype({"total": "Int64"}) if self._simulator.is_reconstructed else table
         )
 
     @property

@@ -1,0 +1,44 @@
+"""A simulation described in TOML: a model file, with the tables `[parameters]` and `[simulate]`."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from ..data import read_tree
+from ..data.files import naming
+from ..errors import InputError
+from ..models import checks
+from ..models.files import entries, model_in, read_toml, section
+from ..models.process import Process
+from ..runtime import PathLike
+from .simulator import Simulator
+
+_KEYS = (*(field.name for field in fields(Simulator) if field.name != "process"), "replicates", "seed")
+_SWITCHES = ("complete", "history", "sampled_ancestors")
+_STOPS = ("tips", "age", "events", "like")
+
+
+def read_simulation(path: PathLike, **options: Any) -> tuple[Process, dict[str, Any]]:
+    """The process, and the keys of `[simulate]` with its trees read.
+
+    Options that are not None replace the file's. Any that says when to stop replaces all that do.
+    """
+    table = read_toml(path)
+    model = model_in(table, path, None, {})
+    given = {key: value for key, value in options.items() if value is not None}
+    with naming(path):
+        if model.names and "parameters" not in table:
+            raise InputError(f"Add a table [parameters], with a value for {checks.listing(model.names)}.")
+        process = model.process(dict(entries(table, "parameters")))
+        own = section(table.get("simulate", {}), "[simulate]", _KEYS)
+        if unclear := [key for key in _SWITCHES if not isinstance(own.get(key, True), bool)]:
+            raise InputError(f"{unclear[0]} must be true or false, without quotes.")
+    if given.keys() & _STOPS:
+        own = {key: value for key, value in own.items() if key not in (*_STOPS, "size")}
+    own |= {
+        key: Path(path).parent / Path(str(own[key])).expanduser() for key in own.keys() & {"tree", "like"}
+    }
+    settings = {"sampled_ancestors": model.ancestors_recorded is not False} | own | given
+    return process, settings | {key: read_tree(settings[key]) for key in settings.keys() & {"tree", "like"}}
