@@ -2,6 +2,7 @@
 
 pub mod error;
 pub mod flow;
+pub mod history;
 pub mod likelihood;
 pub mod process;
 #[cfg(feature = "python")]

@@ -131,6 +131,7 @@ class RegimeSimulator:
         self, fewest: int, most: int, seed: int
     ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]: ...
     def extinctions(self, lineages: int, seed: int) -> int: ...
+
 class Simulator:
     @staticmethod
     def of_trees(formula: Formula, plan: object) -> Simulator: ...
@@ -208,3 +209,23 @@ class Landscape:
     def jacobian(self, x: NDArray[np.float64]) -> NDArray[np.float64]: ...
 
 def survival(formula: Formula, ages: list[float]) -> list[list[float]]: ...
+
+BRANCH_COLUMNS: list[str]
+
+@final
+class History:
+    def __new__(
+        cls, likelihood: Likelihood, parents: NDArray[np.int32], ages: NDArray[np.float64]
+    ) -> History: ...
+    def events(self) -> list[tuple[str, int, int, int]]: ...
+    def expected(
+        self,
+        x: ArrayLike,
+        threads: int,
+        counts: str | None = None,
+        members: NDArray[np.bool_] | None = None,
+        ages: ArrayLike = ...,
+    ) -> dict[str, NDArray[np.float64]]: ...
+    def maps(
+        self, x: ArrayLike, seed: int, first: int, count: int, threads: int
+    ) -> dict[str, NDArray[Any]]: ...

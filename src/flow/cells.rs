@@ -137,7 +137,8 @@ impl<'a, S: Space> Flow<'a, S> {
         let survival = Survival::solve(space, structure, process, grid.horizon, per_step, workers)?;
         let crossings = grid.total_length / grid.horizon * survival.segments.len() as f64;
         let cells = survival.segments.len() + grid.cells_below(grid.horizon) as usize;
-        let with_matrices = matrices_pay(survival.series(), cells, grid.edges, crossings);
+        let with_matrices =
+            grid.allows_matrices && matrices_pay(survival.series(), cells, grid.edges, crossings);
         let room = |size: usize| Vec::with_capacity((16 * cells * size).min(TABLE_LIMIT / 64));
         let square = if with_matrices { space.square() } else { 0 };
         let (generators, rise, fall) = (room(2 * space.lanes()), room(square), room(square));
@@ -552,7 +553,7 @@ impl<'a, S: Space> Flow<'a, S> {
     }
 }
 
-const BACKWARDS: Window = Window { start: 1.0, length: -1.0, factor: 1.0 };
+pub(super) const BACKWARDS: Window = Window { start: 1.0, length: -1.0, factor: 1.0 };
 
 #[inline(always)]
 fn window(segment: &Segment, cell: &Cell) -> Window {

@@ -8,18 +8,18 @@ use crate::vector::Space;
 use crate::vector::algebra::Window;
 
 /// The part of an edge in one cell.
-struct Piece {
-    cell: usize,
+pub(super) struct Piece {
+    pub cell: usize,
     window: Window,
-    generator: Generator,
-    terms: Range<usize>,
+    pub generator: Generator,
+    pub terms: Range<usize>,
 }
 
 /// Room for the series along an edge.
 pub struct Walk<L> {
-    pieces: Vec<Piece>,
-    generators: Vec<L>,
-    terms: Vec<L>,
+    pub(super) pieces: Vec<Piece>,
+    pub(super) generators: Vec<L>,
+    pub(super) terms: Vec<L>,
     generator_bar: Vec<L>,
     terms_bar: Vec<L>,
 }

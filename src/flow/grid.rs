@@ -24,6 +24,8 @@ pub struct Grid {
     pub typical_length: f64,
     /// Ages fall into buckets, narrower near the present, from which their cell is a step away.
     pub buckets: usize,
+    /// False to take the direct action on every edge, whatever it costs.
+    pub allows_matrices: bool,
     /// How many cells the edges would like below the top of each bin of ages.
     cells_below: [f64; BINS + 1],
 }
@@ -56,7 +58,7 @@ impl Grid {
             cells_below[bin + 1] = cells_below[bin] + cells.min(cost * count as f64);
         }
         let buckets = (edges / 4).clamp(64, 4096);
-        Self { horizon, edges, total_length, typical_length, buckets, cells_below }
+        Self { horizon, edges, total_length, typical_length, buckets, allows_matrices: true, cells_below }
     }
 
     pub fn edge(&self, age: f64, top: f64) -> Edge {

@@ -10,6 +10,7 @@
 //! the largest, with no check along the way but for underflow.
 
 mod cells;
+mod course;
 mod curve;
 mod direct;
 mod edges;
@@ -20,6 +21,7 @@ mod survival;
 mod transfers;
 
 pub use cells::{Flow, FlowGradient, Reversed};
+pub use course::{Course, Point, Stays};
 pub use curve::{SurvivalPiece, survival_curve};
 pub use edges::{BATCH, Carried, Carrier, Crossing};
 pub use grid::{Edge, Grid};

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::process::{Layout, RateId};
-use crate::vector::algebra::{add_multiple, add_outer, add_scaled, dot};
+use crate::vector::algebra::{add_multiple, add_outer, add_scaled, dot, transpose};
 use crate::vector::{Space, entries, entries_mut};
 
 /// Up to this many states a vector is one `Lanes`, and nothing beats a dense matrix.
@@ -28,6 +28,8 @@ pub enum Pattern {
     Diagonals(Vec<isize>),
     /// Every row is the single band.
     RankOne,
+    /// Every column is. Only [`Pattern::transposed`] gives this, and it has no derivative.
+    RankOneTransposed,
 }
 
 impl Pattern {
@@ -56,6 +58,10 @@ impl Pattern {
                     let band = entries(space.vector(bands, band));
                     add_entrywise(&mut entries_mut(out)[row..], &band[row..], &entries(x)[column..]);
                 }
+            }
+            Self::RankOneTransposed => {
+                let total = x.iter().fold(space.zero(), |sum, &lane| sum + lane);
+                add_scaled(out, bands, space.splat(crate::vector::Lanes::total(total)));
             }
             _ => {
                 let inflow = space.splat(dot(bands, x));
@@ -108,6 +114,28 @@ impl Pattern {
         }
     }
 
+    /// The pattern that bands have after `transpose`.
+    pub fn transposed(&self) -> Self {
+        match self {
+            Self::Dense => Self::Dense,
+            Self::Diagonals(offsets) => Self::Diagonals(offsets.iter().map(|offset| -offset).collect()),
+            Self::RankOne => Self::RankOneTransposed,
+            Self::RankOneTransposed => Self::RankOne,
+        }
+    }
+
+    /// Transposes each coefficient of a polynomial of bands.
+    #[inline(always)]
+    pub fn transpose<S: Space>(&self, space: S, bands: &mut [S::Lanes]) {
+        if self.is_dense::<S>() {
+            transpose(space, bands);
+        } else if let Self::Diagonals(offsets) = self {
+            for (band, offset) in entries_mut(bands).chunks_mut(space.width()).zip(offsets.iter().cycle()) {
+                band.rotate_right(offset.rem_euclid(space.width() as isize) as usize);
+            }
+        }
+    }
+
     fn of(layout: &Layout) -> Self {
         let states = layout.states;
         if states <= ALWAYS_DENSE {
@@ -132,7 +160,7 @@ impl Pattern {
         match self {
             _ if row == column => Place { slot: Slot::Diagonal, state: row },
             Self::Dense => Place { slot: Slot::Band(column), state: row },
-            Self::RankOne => Place { slot: Slot::Band(0), state: column },
+            Self::RankOne | Self::RankOneTransposed => Place { slot: Slot::Band(0), state: column },
             Self::Diagonals(offsets) => {
                 let band = offsets.partition_point(|&offset| offset < column as isize - row as isize);
                 Place { slot: Slot::Band(band), state: row }

@@ -4,10 +4,12 @@
 //! node's clade. So the one pass gives both the gradient and the marginal states.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use super::evaluation::{Class, ClassGradient};
 use super::nodes::Join;
 use super::schedule::{Batch, Block, TIP_SLOTS};
+use super::solution::Vectors;
 use super::steps::{Action, NONE};
 use super::up::{Pacer, Tape, make_room};
 use crate::error::Result;
@@ -19,12 +21,19 @@ use crate::workers::Workers;
 /// The bits of a float for each node and state. Threads write to different nodes.
 pub type Marginals = [AtomicU64];
 
+/// What the pass back is for.
+#[derive(Clone, Copy)]
+pub enum Record<'a, S: Space> {
+    Gradient,
+    Marginals(&'a Marginals),
+    Vectors(&'a Mutex<Vectors<S>>),
+}
+
 /// Passes back through blocks of one class, and gathers their derivatives.
 pub struct Returner<'a, S: Space> {
     class: &'a Class<'a, S>,
     reversed: &'a Reversed<S::Lanes>,
-    /// If present, these are wanted in place of the gradient.
-    marginals: Option<&'a Marginals>,
+    record: Record<'a, S>,
     pub bar: ClassGradient<S>,
     carrier: Carrier<'a, S>,
     slots_bar: Vec<S::Lanes>,
@@ -34,16 +43,12 @@ pub struct Returner<'a, S: Space> {
 }
 
 impl<'a, S: Space> Returner<'a, S> {
-    pub fn new(
-        class: &'a Class<'a, S>,
-        reversed: &'a Reversed<S::Lanes>,
-        marginals: Option<&'a Marginals>,
-    ) -> Self {
+    pub fn new(class: &'a Class<'a, S>, reversed: &'a Reversed<S::Lanes>, record: Record<'a, S>) -> Self {
         let (flow, space) = (&class.flow, class.flow.space);
         Self {
             class,
             reversed,
-            marginals,
+            record,
             bar: class.blank_gradient(),
             carrier: Carrier::new(flow),
             slots_bar: Vec::new(),
@@ -77,14 +82,14 @@ impl<'a, S: Space> Returner<'a, S> {
                 let (below, fallen) = (&tape.below[vectors.clone()], &tape.fallen[vectors.clone()]);
                 let above_bar = &self.slots_bar[block.first_step() * lanes..][vectors];
                 let below_bar = &mut self.below_bar[..below.len()];
-                let bar = (&mut self.bar.flow, self.marginals.is_none());
+                let bar = (&mut self.bar.flow, matches!(self.record, Record::Gradient));
                 self.carrier.carry_back(
                     &Carried { edges, crossings, below, fallen },
                     self.reversed,
                     (above_bar, below_bar),
                     bar,
                 );
-                if let Some(marginals) = self.marginals {
+                if let Record::Marginals(marginals) = self.record {
                     class.record(marginals, &block.nodes[batch.steps.clone()], below, below_bar);
                 }
                 for (vector_bar, &factor) in
@@ -94,8 +99,11 @@ impl<'a, S: Space> Returner<'a, S> {
                 }
                 class.raise_tips(block, batch, crossings, &mut tape.slots);
                 self.act_back(block, batch, crossings, &tape.slots);
-                if let Some(marginals) = self.marginals {
+                if let Record::Marginals(marginals) = self.record {
                     self.record_tips(marginals, block, batch, crossings);
+                } else if let Record::Vectors(vectors) = self.record {
+                    let mut vectors = vectors.lock().unwrap_or_else(PoisonError::into_inner);
+                    vectors.record(class, (block, batch), tape, &self.slots_bar);
                 } else {
                     for (tip, slot_bar) in
                         block.tips[batch.tips.clone()].iter().zip(self.slots_bar.chunks_exact(lanes))

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use super::Likelihood;
-use super::back::{Marginals, Returner};
+use super::back::{Record, Returner};
 use super::root::Origin;
+use super::solution::Vectors;
 use super::tips::Tips;
 use super::up::Tape;
 use crate::error::Result;
@@ -101,6 +102,13 @@ impl Kernel for Evaluation<'_> {
     type Output = Result<Option<Outcome>>;
 
     fn run<S: Space>(&self, space: S) -> Self::Output {
+        self.pass(space, None)
+    }
+}
+
+impl Evaluation<'_> {
+    /// If `vectors` are given, the pass back fills them in place of the marginals.
+    pub fn pass<S: Space>(&self, space: S, vectors: Option<&Mutex<Vectors<S>>>) -> Result<Option<Outcome>> {
         let Likelihood { schedule, root, structures, .. } = self.likelihood;
         let classes = self.workers.map(0..structures.len(), |class| self.class(space, class))?;
         if !classes.iter().all(|class| class.flow.is_in_range()) {
@@ -134,10 +142,14 @@ impl Kernel for Evaluation<'_> {
         }
 
         let reversed: Vec<_> = classes.iter().map(|class| class.flow.reversed()).collect();
+        if let Some(vectors) = vectors {
+            passes.back(&reversed, tapes, messages_bar, Record::Vectors(vectors))?;
+            return Ok(Some(outcome));
+        }
         if self.want == Want::Marginals {
             let states = self.likelihood.states();
             let table: Vec<_> = (0..self.likelihood.nodes * states).map(|_| AtomicU64::new(0)).collect();
-            passes.back(&reversed, tapes, messages_bar, Some(&table))?;
+            passes.back(&reversed, tapes, messages_bar, Record::Marginals(&table))?;
             let mut table: Vec<_> =
                 table.into_iter().map(|bits| f64::from_bits(bits.load(Ordering::Relaxed))).collect();
             for node in schedule.last_node + 1..self.likelihood.nodes {
@@ -147,7 +159,7 @@ impl Kernel for Evaluation<'_> {
             outcome.marginals = Some(table);
             return Ok(is_finite.then_some(outcome));
         }
-        let bars = passes.back(&reversed, tapes, messages_bar, None)?;
+        let bars = passes.back(&reversed, tapes, messages_bar, Record::Gradient)?;
         let gradient = self.workers.map(bars.into_iter().enumerate(), |(class, bar)| {
             Ok(classes[class].gradient(&reversed[class], bar, origins[class].as_ref()))
         })?;
@@ -159,9 +171,7 @@ impl Kernel for Evaluation<'_> {
         // At a rate of 0 the true slope can be past the largest float. Wide numbers then have the last word.
         Ok((is_finite || is_number && S::Real::SMALLEST_SAFE == 0.0).then_some(outcome))
     }
-}
 
-impl Evaluation<'_> {
     fn class<S: Space>(&self, space: S, number: usize) -> Result<Class<'_, S>> {
         let Likelihood { structures, kinds, schedule, accuracy, .. } = self.likelihood;
         let (structure, process) = (&structures[number], &self.processes[number]);
@@ -247,11 +257,11 @@ impl<'a, S: Space> Passes<'a, S> {
         reversed: &'a [Reversed<S::Lanes>],
         mut tapes: Tapes<S>,
         mut messages_bar: Vec<S::Lanes>,
-        marginals: Option<&'a Marginals>,
+        record: Record<'a, S>,
     ) -> Result<Vec<ClassGradient<S>>> {
         let (space, workers, schedule) =
             (self.space, self.evaluation.workers, &self.evaluation.likelihood.schedule);
-        let count = if marginals.is_some() {
+        let count = if !matches!(record, Record::Gradient) {
             workers.threads()
         } else {
             (schedule.blocks.len() / 6).next_power_of_two().min(MOST_PARTS)
@@ -269,7 +279,7 @@ impl<'a, S: Space> Passes<'a, S> {
                     let mut tape =
                         tape.map_or_else(|| self.record(number, true).map(|(_, tape)| tape), Ok)?;
                     let block = &schedule.blocks[number];
-                    let new = || Returner::new(&self.classes[block.class], &reversed[block.class], marginals);
+                    let new = || Returner::new(&self.classes[block.class], &reversed[block.class], record);
                     let returner = returners[block.class].get_or_insert_with(new);
                     imports_bar.push((block, returner.pass_back(block, &mut tape, &messages_bar, workers)?));
                     self.release(tape);

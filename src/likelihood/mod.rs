@@ -11,6 +11,7 @@ mod nodes;
 mod objective;
 mod root;
 mod schedule;
+mod solution;
 mod steps;
 mod tips;
 mod up;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 pub use objective::Objective;
 pub use root::{Condition, Root, Weights};
+pub use solution::{Reader, Role, Solution};
 
 use crate::error::{Error, Result};
 use crate::flow::{Accuracy, Structure};
@@ -161,8 +163,6 @@ impl Likelihood {
     /// By node and state, the chance of that state just before the node, given all the data. The root's
     /// weights are held fixed. Nodes beyond the oldest age that counts get zeros.
     pub fn marginals(&self, processes: &[Process], workers: &Workers) -> Result<Vec<f64>> {
-        let impossible =
-            || Error::Input("The data are impossible under this process, so no state is likely.".into());
         self.evaluate(processes, Want::Marginals, workers)?.marginals.ok_or_else(impossible)
     }
 
@@ -171,7 +171,14 @@ impl Likelihood {
         if let Some(outcome) = self.instructions.run(self.states(), &evaluation)? {
             return Ok(outcome);
         }
-        let overflow = || Error::OutOfRange("These rates are too extreme to give a likelihood.".into());
         evaluation.run_wide(self.states())?.ok_or_else(overflow)
     }
+}
+
+fn impossible() -> Error {
+    Error::Input("The data are impossible under this process, so no state is likely.".into())
+}
+
+fn overflow() -> Error {
+    Error::OutOfRange("These rates are too extreme to give a likelihood.".into())
 }

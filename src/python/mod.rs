@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod allocator;
 pub mod formula;
+mod history;
 pub mod likelihood;
 mod regimes;
 mod runtime;
@@ -20,6 +21,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("optimised", !cfg!(debug_assertions))?;
 
     formula::register(module)?;
+    history::register(module)?;
     likelihood::register(module)?;
     regimes::register(module)?;
     runtime::register(module)?;

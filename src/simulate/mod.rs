@@ -8,7 +8,7 @@
 mod attempt;
 mod bounds;
 mod census;
-mod draw;
+pub(crate) mod draw;
 mod events;
 mod genealogy;
 mod plan;
