@@ -14,8 +14,12 @@ from .inference.fitting import Fit as Fit
 from .inference.fitting import fit as fit
 from .inference.joint import JointFit as JointFit
 from .inference.joint import fit_jointly as fit_jointly
+from .inference.history import History as History
+from .inference.history import ancestral_states as ancestral_states
+from .inference.history import history as history
 from .inference.likelihood import Likelihood as Likelihood
 from .inference.likelihood import loglik as loglik
+from .inference.maps import StochasticMaps as StochasticMaps
 from .inference.root import Root as Root
 from .inference.tree_sets import TreeFits as TreeFits
 from .inference.tree_sets import fit_trees as fit_trees

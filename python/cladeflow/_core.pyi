@@ -210,13 +210,13 @@ class Landscape:
 
 def survival(formula: Formula, ages: list[float]) -> list[list[float]]: ...
 
-BRANCH_COLUMNS: list[str]
-
 @final
 class History:
     def __new__(
         cls, likelihood: Likelihood, parents: NDArray[np.int32], ages: NDArray[np.float64]
     ) -> History: ...
+    @property
+    def origin(self) -> float: ...
     def events(self) -> list[tuple[str, int, int, int]]: ...
     def expected(
         self,

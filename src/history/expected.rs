@@ -9,10 +9,11 @@ use crate::vector::algebra::{add_product, scale};
 use crate::vector::{Real, Space, entries, vectorized};
 use crate::workers::Workers;
 
-/// Rates are averaged along the branch. Changes of state at the split above a branch are not its own.
-pub const BRANCH_COLUMNS: [&str; 7] =
-    ["birth", "death", "birth_squared", "death_squared", "net_squared", "changes", "any_change"];
-const MOMENTS: usize = 5;
+/// The means of speciation, of extinction, and of the squares of both and of their difference.
+type Moments = [f64; 5];
+/// The [`Moments`] along a branch and at its foot, the expected changes of state on it, and the chance of
+/// any. A change at the split above a branch is not its own.
+type Row = [f64; 12];
 /// Totals are summed in this many parts at most, in a fixed order, so that threads change no digit.
 const MOST_PARTS: usize = 64;
 
@@ -39,7 +40,7 @@ pub struct Expected<'a> {
 pub struct Expectations {
     /// By node and state: the share of the branch that was spent in the state.
     pub shares: Vec<f64>,
-    /// By node, the [`BRANCH_COLUMNS`].
+    /// By node, a [`Row`].
     pub branches: Vec<f64>,
     /// By event, or by node and event.
     pub counts: Vec<f64>,
@@ -68,7 +69,7 @@ impl Reader for Expected<'_> {
             Counts::ByBranch => (self.events.list.len().max(1), nodes),
         };
         let (mut shares, mut counts) = (vec![0.0; nodes * states], vec![0.0; rows * events]);
-        let mut branches = vec![[0.0; BRANCH_COLUMNS.len()]; nodes];
+        let mut branches = vec![Row::default(); nodes];
         let daughters = self.needs_above().then(|| self.lineages.daughters(&solution.vectors.roles));
         let stride = if self.counts == Counts::ByBranch { events } else { 0 };
         let parts = shares.chunks_mut(size * states).zip(branches.chunks_mut(size));
@@ -137,11 +138,11 @@ impl<'a, S: Space> Integrator<'a, S> {
         self.course.descend(self.below(node), space.vector(&vectors.outside, node));
     }
 
-    /// Fills the shares of the states, and returns the [`BRANCH_COLUMNS`].
-    fn average(&mut self, node: usize, branch: Branch, shares: &mut [f64]) -> [f64; BRANCH_COLUMNS.len()] {
+    /// Fills the shares of the states too.
+    fn average(&mut self, node: usize, branch: Branch, shares: &mut [f64]) -> Row {
         let (space, survival) = (self.solution.space, &self.course.flow.survival);
         let (length, is_steady) = (branch.top - branch.age, survival.is_steady());
-        let (mut moments, mut changes) = ([0.0; MOMENTS], [0.0; 2]);
+        let (mut moments, mut changes) = (Moments::default(), [0.0; 2]);
         self.chances.fill(space.zero());
         vectorized!(space, {
             for piece in 0..self.course.pieces() {
@@ -170,17 +171,20 @@ impl<'a, S: Space> Integrator<'a, S> {
                 }
             }
         });
-        if length == 0.0 {
-            let below = self.below(node);
-            add_product(&mut self.chances, self.course.foot(), below);
+        let (foot, mut at_foot) = (entries(self.course.foot()), Moments::default());
+        for ((share, &inside), &outside) in shares.iter_mut().zip(entries(self.below(node))).zip(foot) {
+            *share = (inside * outside).to_f64();
         }
-        shares.iter_mut().zip(entries(&self.chances)).for_each(|(share, chance)| *share = chance.to_f64());
+        self.rates.go_to(branch.age);
+        add_moments(&self.rates, shares, &mut at_foot);
+        if length > 0.0 {
+            shares.iter_mut().zip(entries(&self.chances)).for_each(|(share, sum)| *share = sum.to_f64());
+        }
         if is_steady || length == 0.0 {
-            self.rates.go_to(branch.age);
             add_moments(&self.rates, shares, &mut moments);
         }
-        let [a, b, c, d, e] = moments;
-        [a, b, c, d, e, changes[0].max(0.0), changes[1].clamp(0.0, 1.0)]
+        let ([a, b, c, d, e], [f, g, h, i, j]) = (moments, at_foot);
+        [a, b, c, d, e, f, g, h, i, j, changes[0].max(0.0), changes[1].clamp(0.0, 1.0)]
     }
 
     /// Gives `each` the number and the chance of every move at a pulse.
@@ -261,7 +265,7 @@ impl<'a, S: Space> Integrator<'a, S> {
     }
 }
 
-fn add_moments<S: Space>(rates: &Rates<S>, chances: &[f64], moments: &mut [f64; MOMENTS]) {
+fn add_moments<S: Space>(rates: &Rates<S>, chances: &[f64], moments: &mut Moments) {
     for ((&birth, &death), chance) in rates.births.iter().zip(&rates.deaths).zip(chances) {
         let values = [birth, death, birth * birth, death * death, (birth - death) * (birth - death)];
         moments.iter_mut().zip(values).for_each(|(moment, value)| *moment += chance * value);

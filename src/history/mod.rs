@@ -9,7 +9,7 @@ mod maps;
 mod quadrature;
 
 pub use events::{Event, Events, Kind};
-pub use expected::{BRANCH_COLUMNS, Counts, Expectations, Expected};
+pub use expected::{Counts, Expectations, Expected};
 pub use maps::{Change, Map, Mapper, NO_STATE};
 
 use crate::flow::Edge;

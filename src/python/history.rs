@@ -9,7 +9,7 @@ use pyo3::types::PyDict;
 
 use super::likelihood::PyLikelihood;
 use super::runtime::compute;
-use crate::history::{BRANCH_COLUMNS, Counts, Events, Expected, Kind, Lineages, Mapper};
+use crate::history::{Counts, Events, Expected, Kind, Lineages, Mapper};
 use crate::likelihood::Objective;
 
 #[pyclass(frozen, name = "History", module = "cladeflow._core")]
@@ -41,6 +41,12 @@ impl PyHistory {
             return Err(PyValueError::new_err("this is not the likelihood's tree"));
         }
         Ok(Self { events: Events::new(objective.formula.layouts()), objective, parents, ages })
+    }
+
+    /// The oldest age that counts.
+    #[getter]
+    fn origin(&self) -> f64 {
+        self.objective.likelihood.horizon()
     }
 
     /// Each event's name, the state before it, the state after it, and that of the other daughter or -1.
@@ -126,6 +132,5 @@ impl PyHistory {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("BRANCH_COLUMNS", BRANCH_COLUMNS)?;
     module.add_class::<PyHistory>()
 }

@@ -21,10 +21,12 @@ from ..models.process import Process
 from ..runtime import PathLike, start_run
 from . import notes
 from .estimate import Estimate
+from .history import Historic
 from .likelihood import Likelihood
 from .quantities import Vocabulary, derived_rates
 from .root import Root
 from .search import maximise, resume
+from .source import Source
 from .space import Array, Problem, Summit
 from .summary import Rows
 
@@ -35,7 +37,7 @@ Start: TypeAlias = "Mapping[str, float] | Fit"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Estimate):
+class Fit(Estimate, Historic):
     """The maximum-likelihood estimates of a model, with its tree, data and conventions. Print it."""
 
     model: Model
@@ -70,6 +72,9 @@ class Fit(Estimate):
     def fossil_names(self) -> list[str]:
         """The tips that were taken as fossils."""
         return self.tree.fossil_names() if self.model.has_fossils else []
+
+    def _sources(self, draws: int) -> tuple[Source, ...]:
+        return (Source.at(self.likelihood, [self.x]),)
 
     def pulled_speciation(self, ages: ArrayLike | None = None) -> pd.DataFrame:
         """Speciation times the chance of leaving a sampled descendant, by age and state (Louca & Pennell 2020).

@@ -1,0 +1,344 @@
+"""What happened where on the tree: states, rates and events, given all the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..data import Tree
+from ..data.wording import counted, listed
+from ..errors import InputError
+from ..models import checks
+from ..models.model import Model
+from ..models.process import Cached, Process
+from ..runtime import PathLike, Saveable, resolve_seed, thread_count
+from . import history_files, through_time
+from .event_counts import count_events
+from .likelihood import Likelihood
+from .maps import StochasticMaps, draw_maps
+from .root import Root
+from .source import ALONG, AT_FOOT, CHANGES, Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DRAWS = 200
+"""How many draws of a posterior are averaged over, by default."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History(Cached, Saveable):
+    """The past of a tree under one model, a posterior or several weighted fits. Tables are made on demand.
+
+    A branch has the number of the node below it, and the root's is its stem, if one counts. Nodes beyond the
+    oldest age that counts have NaN.
+
+    Wherever `hidden` is asked, False sums over hidden classes. By default they are shown, unless there are
+    several models, whose classes mean different things.
+    """
+
+    sources: tuple[Source, ...]
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        thread_count(self.threads)
+        tree, labels = self.tree, set(self.sources[0].template.labels)
+        for source in self.sources[1:]:
+            other = source.likelihood.tree
+            alike = np.array_equal(other.parents, tree.parents) and other.tip_names == tree.tip_names
+            if not alike or not np.allclose(other.ages, tree.ages, 0, 1e-3 * tree.root_age):
+                raise InputError("These fits are to different trees, so their nodes cannot be averaged.")
+            if set(source.template.labels) != labels:
+                raise InputError("These fits have different observed states, so they cannot be averaged.")
+
+    @property
+    def tree(self) -> Tree:
+        """The tree whose nodes the tables number."""
+        return self.sources[0].likelihood.tree
+
+    def ancestral_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
+        """By node, tips included: the chance of each state just before the split, given all the data."""
+        threads = thread_count(self.threads)
+        return self._by_state(lambda source, x: source.parts[0].likelihood.marginals(x, threads), hidden)
+
+    def tip_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
+        """The rows of `ancestral_states` for the tips, by name. They fill in what was not observed."""
+        states = self.ancestral_states(hidden=hidden).iloc[: self.tree.n_tips]
+        return states.set_axis(self.tree.tip_names).rename_axis("tip")
+
+    def branch_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
+        """By branch: the expected share of its length that was spent in each state."""
+        threads = thread_count(self.threads)
+        return self._by_state(lambda source, x: source.cores[0].expected(x, threads)["shares"], hidden)
+
+    @cached_property
+    def tip_rates(self) -> pd.DataFrame:
+        """By tip name: the mean of `birth`, `death` and `net` at the tip, each with its standard deviation."""
+        rates = self._rates(self._branches[: self.tree.n_tips, AT_FOOT])
+        return rates.set_axis(self.tree.tip_names).rename_axis("tip")
+
+    @cached_property
+    def branch_rates(self) -> pd.DataFrame:
+        """By branch: the same, for a random point along it. The means are those of the whole branch."""
+        return self._rates(self._branches[:, ALONG])
+
+    @cached_property
+    def branch_changes(self) -> pd.DataFrame:
+        """By branch: the `expected` changes of state along it, hidden ones too, and the `probability` of any."""
+        return _by_node(self._branches[:, CHANGES], ["expected", "probability"])
+
+    def event_counts(self, *, hidden: bool | None = None) -> pd.DataFrame:
+        """By name: each `event`, the `state` before it, what it left (`to`, `other`), and its `expected` count.
+
+        These are the events on the lineages of the tree. In an unseen speciation, `other` left no sample.
+        """
+        return count_events(self.sources, *self._names(hidden), thread_count(self.threads), by_branch=False)
+
+    def branch_event_counts(self, *, hidden: bool | None = None) -> pd.DataFrame:
+        """By branch: the expected count of each event. A speciation counts for the branch that ends in it."""
+        return count_events(self.sources, *self._names(hidden), thread_count(self.threads), by_branch=True)
+
+    def rates_through_time(
+        self, clade: int | Iterable[str] | None = None, points: int = 100, *, seed: int = 0
+    ) -> pd.DataFrame:
+        """By age: the mean rates of a clade's lineages, with 95% intervals.
+
+        Args:
+            clade: A node number, or tip names whose common ancestor is meant. By default the whole tree.
+            points: The number of ages, evenly spaced from the present to the clade's first split.
+            seed: For the stochastic maps that give the intervals. The means are exact.
+        """
+        self._needs_speciation()
+        node, ages = through_time.clade_ages(self.tree, clade, points)
+        rates = through_time.rates_at(
+            self.sources, ages, node, resolve_seed(seed), thread_count(self.threads)
+        )
+        return through_time.rate_table(rates, ages, "age")
+
+    def stochastic_maps(
+        self, count: int = 100, *, seed: int | None = None, hidden: bool | None = None
+    ) -> StochasticMaps:
+        """Whole histories of the state, drawn at random given the data. Each draws its own parameters too."""
+        count = checks.whole_number(count, "The number of maps", 1)
+        return draw_maps(
+            self.sources, *self._names(hidden), count, resolve_seed(seed), thread_count(self.threads)
+        )
+
+    def table(self, *, hidden: bool | None = None) -> pd.DataFrame:
+        """By node: its place in the tree, its likeliest state, each state's chance, and its branch's rates."""
+        return history_files.node_table(self, hidden)
+
+    def write(self, path: PathLike, *, hidden: bool | None = None) -> None:
+        """Writes `table` as CSV if the name ends in .csv, and otherwise as NEXUS for FigTree and ggtree."""
+        history_files.write(self, path, hidden)
+
+    @property
+    def has_rates(self) -> bool:
+        """False under Mk, which has no speciation."""
+        return not any(source.template.is_mk for source in self.sources)
+
+    def _needs_speciation(self) -> None:
+        if not self.has_rates:
+            raise InputError("Mk takes the tree as given, so it has no rates of speciation or extinction.")
+
+    def _names(self, hidden: bool | None) -> tuple[tuple[str, ...], bool]:
+        """The columns of a table of states, and whether they show hidden classes."""
+        first = self.sources[0].template
+        if hidden not in (None, True, False):
+            raise InputError(f"hidden must be True, False or None, not {hidden!r}.")
+        if hidden and any(set(source.template.states) != set(first.states) for source in self.sources):
+            raise InputError("These models have different hidden classes. Sum over them, with hidden=False.")
+        shown = len(self.sources) == 1 if hidden is None else hidden
+        return (first.states if shown else first.labels), shown
+
+    def _by_state(
+        self, table_of: Callable[[Source, np.ndarray], np.ndarray], hidden: bool | None
+    ) -> pd.DataFrame:
+        names, shown = self._names(hidden)
+
+        def named(source: Source, x: np.ndarray) -> np.ndarray:
+            if shown and source.template.states == names:
+                return table_of(source, x)
+            return np.asarray(table_of(source, x) @ np.eye(len(names))[source.numbers(names, shown)])
+
+        return _by_node(self._mean(named), names)
+
+    def _mean(self, table_of: Callable[[Source, np.ndarray], np.ndarray]) -> np.ndarray:
+        """The weighted mean of a table by node."""
+        total = None
+        for source in self.sources:
+            for weight, x in source:
+                table = table_of(source, x)
+                if weight != 1:
+                    table *= weight
+                total = table if total is None else np.add(total, table, out=total)
+            oldest = source.likelihood.root.oldest_age
+            if total is not None and oldest is not None and source.cores[0].origin == oldest:
+                total[source.likelihood.tree.ages >= oldest] = np.nan
+        assert total is not None
+        return total
+
+    @cached_property
+    def _branches(self) -> np.ndarray:
+        def branches(source: Source, x: np.ndarray) -> np.ndarray:
+            tables = source.expected(x, thread_count(self.threads))
+            tables["branches"][~tables["shares"].any(axis=1)] = np.nan
+            return tables["branches"]
+
+        return self._mean(branches)
+
+    def _rates(self, moments: np.ndarray) -> pd.DataFrame:
+        self._needs_speciation()
+        means = np.column_stack([moments[:, :2], moments[:, 0] - moments[:, 1]])
+        variances = moments[:, 2:] - means**2
+        # What is left below this is the error of the series, which a square root would make visible.
+        spreads = np.sqrt(np.where(variances < 1e-8 * moments[:, 2:], 0, variances))
+        columns = [rate + part for rate in through_time.RATES for part in ("", "_sd")]
+        return _by_node(np.stack([means, spreads], axis=2).reshape(len(means), -1), columns)
+
+    def to_dict(self, *, hidden: bool | None = None) -> dict[str, Any]:
+        """Plain values, as `cladeflow history --json` prints them."""
+        record: dict[str, Any] = {
+            "ancestral_states": self.ancestral_states(hidden=hidden).to_dict("list"),
+            "event_counts": self.event_counts(hidden=hidden)["expected"].to_dict(),
+        }
+        return record | ({"tip_rates": self.tip_rates.to_dict("index")} if self.has_rates else {})
+
+    def describe(self, *, hidden: bool | None = None) -> str:
+        """The root's state, the commonest changes and the range of the tip rates, in words."""
+        titles = listed([source.likelihood.model.title for source in self.sources])
+        draws = sum(len(source.draws) for source in self.sources)
+        over = f", averaged over {counted(draws, 'draw')}" if draws > len(self.sources) else ""
+        lines = [f"History of {self.tree.n_tips:,} tips under {titles}{over}"]
+        root = self.ancestral_states(hidden=hidden).iloc[-1].dropna()
+        if len(root) > 1:
+            lines.append(f"At the root: {', '.join(f'{s} {p:.3f}' for s, p in root.nlargest(6).items())}")
+        events = self.event_counts(hidden=hidden)
+        keeps = (events["to"] == events["state"]) & (
+            (events["other"] == events["state"]) | (events["event"] != "speciation")
+        )
+        if len(changes := events["expected"][~keeps].nlargest(12)):
+            more = f"\n  ... and {(~keeps).sum() - 12} more in event_counts()" * int((~keeps).sum() > 12)
+            width = max(map(len, changes.index))
+            rows = "\n".join(f"  {name:<{width}}  {count:10.2f}" for name, count in changes.items())
+            lines.append(f"Expected changes of state:\n{rows}{more}")
+        if self.has_rates:
+            low, high = self.tip_rates.min(), self.tip_rates.max()
+            spans = (f"{rate} {low[rate]:.3g} to {high[rate]:.3g}" for rate in through_time.RATES)
+            lines.append(f"Rates at the tips: {', '.join(spans)}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.describe()
+
+
+def _by_node(table: np.ndarray, columns: Iterable[str]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(table, pd.RangeIndex(len(table), name="node"), list(columns), copy=False)
+
+
+class Historic:
+    """Gives a result its history, and the commonest questions to that."""
+
+    def _sources(self, draws: int) -> tuple[Source, ...]:
+        """With weights that sum to 1. A posterior gives at most this many draws."""
+        raise NotImplementedError
+
+    def history(self, *, draws: int = DRAWS, threads: int | None = None) -> History:
+        """States, rates and events on the tree. A posterior is averaged over `draws` evenly spaced draws."""
+        return History(self._sources(checks.whole_number(draws, "draws", 1)), threads)
+
+    @cached_property
+    def _history(self) -> History:
+        return self.history()
+
+    def ancestral_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
+        """By node, tips included: the chance of each state. `hidden=False` sums over hidden classes."""
+        return self._history.ancestral_states(hidden=hidden)
+
+    @property
+    def tip_rates(self) -> pd.DataFrame:
+        """By tip name: the mean of `birth`, `death` and `net` at the tip, each with its standard deviation."""
+        return self._history.tip_rates
+
+    @property
+    def branch_rates(self) -> pd.DataFrame:
+        """By the node below each branch: the same rates, averaged along the branch."""
+        return self._history.branch_rates
+
+    def event_counts(self, *, hidden: bool | None = None) -> pd.DataFrame:
+        """The expected count of each event on the lineages of the tree."""
+        return self._history.event_counts(hidden=hidden)
+
+    def stochastic_maps(
+        self, count: int = 100, *, seed: int | None = None, hidden: bool | None = None
+    ) -> StochasticMaps:
+        """Whole histories of the state, drawn at random given the data."""
+        return self._history.stochastic_maps(count, seed=seed, hidden=hidden)
+
+
+def history(
+    source: Process | Model | Historic | Iterable[tuple[float, Historic]],
+    tree: Tree | None = None,
+    traits: Any = None,
+    *,
+    params: Mapping[str, float] | None = None,
+    root: Root | str | None = None,
+    draws: int = DRAWS,
+    threads: int | None = None,
+) -> History:
+    """What happened where on a tree.
+
+    Args:
+        source: A process, or a model with `params`, followed by the tree and its traits. Or else a fit, a
+            posterior, or pairs `(weight, fit)` to average over.
+        draws: How many evenly spaced draws of a posterior to average over.
+    """
+    if isinstance(source, Process | Model):
+        if tree is None:
+            raise InputError("A process or a model needs a tree, and any traits. A fit has its own.")
+        likelihood = Likelihood(source, tree, traits, root=root)
+        x = likelihood.model.vector({} if params is None else params)
+        return History((Source.at(likelihood, [x]),), threads)
+    if any(given is not None for given in (tree, traits, params, root)):
+        raise InputError("A result has its own tree, traits, values and root. For others, pass fit.process.")
+    if isinstance(source, Historic):
+        return source.history(draws=draws, threads=threads)
+    pairs = list(source) if isinstance(source, Iterable) else []
+    if not pairs or not all(
+        isinstance(p, tuple | list) and len(p) == 2 and isinstance(p[1], Historic) for p in pairs
+    ):
+        raise InputError(
+            "A history needs a process, a model, a fit or a posterior on one tree, or a list of (weight, fit), "
+            f"not a {type(source).__name__}."
+        )
+    total = sum(checks.number(weight, "The weight of a fit", 0) for weight, _ in pairs)
+    if not total:
+        raise InputError("At least one fit needs a weight above 0.")
+    draws = checks.whole_number(draws, "draws", 1)
+    sources = [each.times(weight / total) for weight, fit in pairs if weight for each in fit._sources(draws)]
+    return History(tuple(sources), threads)
+
+
+def ancestral_states(
+    source: Process | Model | Historic | Iterable[tuple[float, Historic]],
+    tree: Tree | None = None,
+    traits: Any = None,
+    *,
+    hidden: bool | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """The chance of each state at each node, tips included, given the whole tree and all its tips.
+
+    There is a row for each node number and a column for each state. At a split it is the state just before.
+
+    Args:
+        hidden: False sums over hidden classes, which leaves a column for each observed state.
+        options: Those of `history`, such as `root` and `threads`.
+    """
+    return history(source, tree, traits, **options).ancestral_states(hidden=hidden)
