@@ -145,6 +145,14 @@ def test_branches_that_span_clades_take_the_backbone(folder):
     assert fractions[nodes].tolist() == [0.2, 0.3, 0.9, 0.9, 0.4, 0.9]
 
 
+def test_names_in_a_sampling_file_may_have_spaces_and_quotes(tmp_path):
+    (tmp_path / "file").write_text('"1"\n"A a"\t"true seals"\t"0.5"\nB b  otters 1')
+    assert cf.read_sampling(tmp_path / "file").clades == {
+        "true seals": (("A a",), 0.5),
+        "otters": (("B b",), 1),
+    }
+
+
 def test_the_published_sampling_file_reads(published):
     sampling = cf.read_sampling(published / "canids-bamm" / "sampling.txt")
     assert {name: (len(tips), f) for name, (tips, f) in sampling.clades.items()} == {

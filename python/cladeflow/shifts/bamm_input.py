@@ -69,6 +69,12 @@ def _parse_number(text: str) -> float:
         return math.nan
 
 
+def _cells(line: str) -> list[str]:
+    """Between tabs any name may hold spaces; between spaces, only the first."""
+    cells = re.split(r"\s*\t\s*", line)
+    return [cell.strip("'\"") for cell in (cells if len(cells) >= 3 else line.rsplit(maxsplit=2))]
+
+
 def read_sampling(path: PathLike) -> CladeSampling:
     """Reads a BAMM sampling file: the backbone's fraction, then a line of tip, clade and fraction per tip."""
 
@@ -77,7 +83,7 @@ def read_sampling(path: PathLike) -> CladeSampling:
             raise InputError(f"{path}, line {number}: {text[:80]!r} is not a fraction above 0 and at most 1.")
         return value
 
-    rows = [(number, line.rsplit(maxsplit=2)) for number, line in _lines(path)]
+    rows = [(number, _cells(line)) for number, line in _lines(path)]
     if not rows or len(rows[0][1]) != 1:
         raise InputError(
             f"{path}, line {rows[0][0] if rows else 1}: start with the backbone's fraction alone."
@@ -86,8 +92,10 @@ def read_sampling(path: PathLike) -> CladeSampling:
     places: dict[str, str] = {}
     for number, words in rows[1:]:
         if len(words) != 3:
-            raise InputError(f"{path}, line {number}: expected a tip, its clade and a fraction.")
-        tip, clade, value = words[0].strip("'\""), words[1], fraction(number, words[2])
+            raise InputError(
+                f"{path}, line {number}: expected a tip, clade and fraction, between tabs or spaces."
+            )
+        tip, clade, value = words[0], words[1], fraction(number, words[2])
         if tip in places:
             raise InputError(f"{path}, line {number}: {tip!r} is listed already, in {places[tip]}.")
         tips, known = clades.setdefault(clade, ([], value))
