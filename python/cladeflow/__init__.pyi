@@ -10,6 +10,7 @@ from .data import read_tree as read_tree
 from .data import read_trees as read_trees
 from .errors import FitWarning as FitWarning
 from .errors import InputError as InputError
+from .inference.bootstrap import Bootstrap as Bootstrap
 from .inference.fitting import Fit as Fit
 from .inference.fitting import fit as fit
 from .inference.joint import JointFit as JointFit

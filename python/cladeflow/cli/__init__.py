@@ -10,6 +10,7 @@ from ..errors import InputError
 
 # Each name is a module of this package, whose `command` is a click command.
 COMMANDS: dict[str, str] = {
+    "bootstrap": "Get intervals for a saved fit by simulation, or merge saved runs.",
     "check": "List the faults in a tree and a table, and the repairs that would be made.",
     "fit": "Fit a model to a tree and its traits.",
     "joint": "Fit several clades at once, sharing chosen parameters.",

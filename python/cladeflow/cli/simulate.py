@@ -57,7 +57,7 @@ def command(
     out.mkdir(parents=True, exist_ok=True)
     options.check_outputs(*(path for each in paths for path in each.values()), overwrite=overwrite)
 
-    records = []
+    records: list[dict[str, Any]] = []
     with Progress("Replicates", count) as progress:
         for simulation, own in zip(
             simulator.draw_many(count, seed=seed, threads=threads), paths, strict=True

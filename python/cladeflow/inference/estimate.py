@@ -28,6 +28,8 @@ from .wald import Quadratic
 if TYPE_CHECKING:
     import pandas as pd
 
+    from .bootstrap import Bootstrap
+
 Asked = str | Iterable[str] | Mapping[str, str] | None
 _WIDE = 0.3
 """A standard error above this share of a rate is past what a quadratic describes."""
@@ -222,6 +224,29 @@ class Estimate(Saveable):
         table = pd.DataFrame(sorted(rows), columns=["value", "loglik"])
         table.attrs.update(quantity=quantity, estimate=rows[0][0], loglik=self.loglik)
         return table
+
+    def bootstrap(
+        self,
+        count: int = 200,
+        *,
+        band: float | None = None,
+        starts: int | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        checkpoint: PathLike | None = None,
+    ) -> Bootstrap:
+        """Fits the model again to `count` data sets that are simulated at the estimates to match the data.
+
+        Args:
+            band: A replicate's size lies within a factor `1 + band` of the tree's. By default 0.1; with named
+                clades 1, for each clade and the background. `math.inf` allows any size.
+            starts: For each replicate, the first from the estimates. By default 1, or 8 with hidden classes.
+            checkpoint: A file that keeps finished replicates, so that the same call can resume.
+        """
+        from .bootstrap import bootstrap
+
+        return bootstrap(self, count, band, starts, seed, checkpoint, threads=threads, executor=executor)
 
     def _quantity(self, text: str) -> Quantity:
         return Quantity(self.vocabulary.parse(text), self.names, self.optimum.sizes)

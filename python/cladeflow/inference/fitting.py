@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ from ..models import checks
 from ..models.custom import Custom
 from ..models.model import Model
 from ..models.process import Process
-from ..runtime import PathLike, start_run
+from ..runtime import PathLike, resolve_seed, start_run
 from . import notes
 from .estimate import Estimate
 from .history import Historic
@@ -32,6 +32,8 @@ from .summary import Rows
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from .replicates import Replicate
 
 Start: TypeAlias = "Mapping[str, float] | Fit"
 
@@ -100,6 +102,15 @@ class Fit(Estimate, Historic):
         order of `names`, with `loglik` and `converged`. `TipData` is the quickest form of traits.
         """
         return resume(Problem.of(self.likelihood.on(tree, traits)), self.optimum, starts, seed)
+
+    def replicates(
+        self, count: int, *, band: float | None = None, seed: int | None = None
+    ) -> Iterator[Replicate]:
+        """Data sets simulated at the estimates to match the observed one, as for `bootstrap`."""
+        from .replicates import Replicator
+
+        source, seed = Replicator(self.likelihood, self.x, band), resolve_seed(seed)
+        return (source.draw(seed, number) for number in range(checks.whole_number(count, "count", 0)))
 
     def to_dict(self, rows: Rows | None = None, method: str = "wald", level: float = 0.95) -> dict[str, Any]:
         record = {

@@ -40,5 +40,5 @@ def read_simulation(path: PathLike, **options: Any) -> tuple[Process, dict[str, 
     own |= {
         key: Path(path).parent / Path(str(own[key])).expanduser() for key in own.keys() & {"tree", "like"}
     }
-    settings = {"sampled_ancestors": model.ancestors_recorded is not False} | own | given
+    settings: dict[str, Any] = {"sampled_ancestors": model.ancestors_recorded is not False} | own | given
     return process, settings | {key: read_tree(settings[key]) for key in settings.keys() & {"tree", "like"}}

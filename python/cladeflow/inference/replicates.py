@@ -1,0 +1,168 @@
+"""Data simulated at the estimates to look like the observed data, for the bootstrap and for adequacy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data import TipData
+from ..errors import InputError
+from ..models import checks
+from ..models.clades import Clade, node_classes
+from ..models.custom import Written
+from ..models.model import Model
+from ..models.process import Cached, Process
+from ..models.steps import Fossils, Split, Step
+from ..runtime import random_stream, thread_count
+from ..simulation import Simulation, Simulator
+from .likelihood import Likelihood, sampled_ancestors
+from .space import Array
+
+BAND = 0.1
+CLADE_BAND = 1.0
+"""Wider, since the background and every clade must fall within it at once."""
+
+
+class Replicate(NamedTuple):
+    likelihood: Likelihood
+    """The same model and conventions on the new data, which are its `tree` and `data`."""
+    simulation: Simulation
+    """The truth, with every state that was then hidden."""
+
+
+@dataclass(frozen=True, eq=False)
+class Replicator(Cached):
+    """Draws data sets at `x` that match those of `likelihood`.
+
+    They have its root age, its named clades at their ages, its share of unknown and ambiguous states, and a
+    number of tips within a factor `1 + band` of its own. The root's state is drawn from its probabilities
+    given the data. Under Mk the tree stays as it is.
+    """
+
+    likelihood: Likelihood
+    x: Array
+    band: float | None = None
+
+    def draw(self, seed: int, number: int = 0) -> Replicate:
+        """The replicate of this number, which depends on nothing else but the seed."""
+        simulation = self.simulator.draw(seed, number)
+        model, root, observed = self._model, self.likelihood.root, self.likelihood.tree
+        if simulation.process.clades and not model.is_mk:
+            model = _with_clades(model, list(simulation.process.clades))
+        if root.condition == "stem" and root.stem_age is None:
+            root = replace(root, stem_age=observed.root_age + observed.root_edge)
+        data = self._blurred(simulation.tip_data, random_stream(simulation.seed, number))
+        return Replicate(Likelihood(model, simulation.tree, data, root=root), simulation)
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        tree, process = self.likelihood.tree, self._process
+        root_state = self.likelihood.parts[-1][1].marginals(self.x, thread_count())[-1]
+        if not root_state.sum() > 0:  # The likelihood ends below the root.
+            root_state = None
+        if process.is_mk:
+            return Simulator(process, tree, root_state=root_state)
+        return Simulator(
+            process, like=tree, size=self.sizes, root_state=root_state, sampled_ancestors=self._has_ancestors
+        )
+
+    @cached_property
+    def sizes(self) -> tuple[tuple[int, int], ...] | None:
+        """The fewest and the most tips: of the tree, or of its background and each clade. None is any."""
+        tree, clades = self.likelihood.tree, list(self._process.clades)
+        if self.band == math.inf or self._process.is_mk:
+            return None
+        default = CLADE_BAND if clades else BAND
+        factor = 1 + (default if self.band is None else checks.number(self.band, "band", 0, 1e6))
+        counts = [tree.n_tips]
+        if clades:
+            counts = np.bincount(
+                node_classes(tree, clades)[: tree.n_tips], minlength=len(clades) + 1
+            ).tolist()
+        return tuple((math.ceil(count / factor), math.floor(count * factor)) for count in counts)
+
+    @cached_property
+    def _process(self) -> Process:
+        process = self.likelihood.model.process(self.x)
+        if not isinstance(process, Process):
+            raise InputError(f"Replicates need a model with discrete states, unlike {self._model.title}.")
+        return process
+
+    @cached_property
+    def _has_ancestors(self) -> bool:
+        return bool(self.likelihood.model.ancestors_recorded or sampled_ancestors(self.likelihood.tree).any())
+
+    @cached_property
+    def _model(self) -> Model:
+        """A replicate that happens to have no sampled ancestor must still count as recording them."""
+        model = self.likelihood.model
+        if not model.has_fossils:
+            return model
+        return model.changed(
+            steps=tuple(
+                replace(step, ancestors=self._has_ancestors) if isinstance(step, Fossils) else step
+                for step in model.steps
+            )
+        )
+
+    def _blurred(self, clear: TipData, random: np.random.Generator) -> TipData:
+        """The simulated labels, recorded as vaguely and as often left unknown as the observed ones."""
+        observed, kinds = self.likelihood.data, clear.kinds.copy()
+        unknown, is_unknown = len(clear.labels), observed.unknown[observed.kinds]
+        weights, chances = self._vague_kinds
+        for label, cumulative in enumerate(chances if len(weights) else ()):
+            tips = np.flatnonzero(clear.kinds == label)
+            chosen = np.searchsorted(cumulative, random.random(len(tips)))
+            kinds[tips] = np.where(chosen < len(weights), unknown + 1 + chosen, label)
+        if self._process.reveal is None and self._process.is_mk:
+            kinds[is_unknown] = unknown
+        elif self._process.reveal is None:
+            kinds[random.choice(len(kinds), round(is_unknown.mean() * len(kinds)), replace=False)] = unknown
+        table = np.vstack([clear.weights, weights])
+        return TipData(clear.labels, kinds, table, np.arange(len(table)) == unknown)
+
+    @cached_property
+    def _vague_kinds(self) -> tuple[Array, Array]:
+        """The weights of each ambiguous record, and by label the cumulative chances of being recorded so.
+
+        A record's chance is in proportion to its weight for the label, as the likelihood assumes, and is
+        such that it is expected as often as it was seen.
+        """
+        data = self.likelihood.data
+        known = ~data.unknown & (data.kind_counts > 0)
+        weights, shares = data.weights[known], data.kind_counts[known] / max(data.kind_counts[known].sum(), 1)
+        vague = np.count_nonzero(weights, axis=1) > 1
+        frequencies = np.full(len(data.labels), 1 / len(data.labels))
+        for _ in range(100 if vague.any() else 0):  # Expectation and maximisation.
+            frequencies *= (shares / (weights @ frequencies)) @ weights
+        chances = weights[vague].T * (shares[vague] / (weights[vague] @ frequencies))
+        return weights[vague], chances.cumsum(axis=1)
+
+
+def _with_clades(model: Model, clades: Sequence[Clade]) -> Model:
+    """The model with its clades named by the tips of another tree."""
+    family = model.family
+    if not model.clades and isinstance(family, Written):
+
+        def renamed(process: Process) -> Process:
+            return replace(process, clades=dict(zip(clades, process.clades.values(), strict=True)))
+
+        own = replace(
+            family,
+            function=lambda **values: renamed(family.call(values)),
+            takes_dict=False,
+            example=renamed(family.example),
+            traced=family.traced and renamed(family.traced),
+        )
+        return model.changed(family=own)
+    by_name = dict(zip(model.clades, clades, strict=True))
+
+    def moved(step: Step) -> Step:
+        return replace(step, clade=by_name[step.name]) if isinstance(step, Split) else step
+
+    return model.changed(steps=tuple(map(moved, model.steps)))
