@@ -189,12 +189,14 @@ class Likelihood:
 
 def instruction_sets() -> list[str]: ...
 
+@final
 class Landscape:
     def __new__(
         cls,
         terms: list[tuple[float, Likelihood, list[int]]],
         constants: list[float],
         axes: list[tuple[float, float, float, float, int | None]],
+        fences: list[tuple[float, list[float]]],
     ) -> Landscape: ...
     def values(self, points: NDArray[np.float64], threads: int) -> list[float]: ...
     def climb(

@@ -1,6 +1,6 @@
 //! Climbing a likelihood with no Python in the loop.
 
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -9,7 +9,7 @@ use super::formula::opaque;
 use super::likelihood::PyLikelihood;
 use super::runtime::compute;
 use crate::error::Error;
-use crate::search::{self, Axis, Coordinates, Sum, Term};
+use crate::search::{self, Axis, Coordinates, Fence, Sum, Term};
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
@@ -44,6 +44,7 @@ impl Landscape {
         terms: Vec<(f64, PyRef<'_, PyLikelihood>, Vec<usize>)>,
         constants: Vec<f64>,
         axes: Vec<(f64, f64, f64, f64, Option<usize>)>,
+        fences: Vec<(f64, Vec<f64>)>,
     ) -> PyResult<Self> {
         let places = axes.len() + constants.len();
         require(terms.iter().flat_map(|term| &term.2).all(|&slot| slot < places))?;
@@ -53,10 +54,11 @@ impl Landscape {
         let terms =
             terms.into_iter().map(|(weight, part, slots)| Term { weight, likelihood: part.0.clone(), slots });
         let axis = |(origin, scale, lower, upper, below)| Axis { origin, scale, lower, upper, below };
-        Ok(Self {
-            sum: Sum { terms: terms.collect(), constants },
-            coordinates: Coordinates::new(axes.into_iter().map(axis).collect()),
-        })
+        require(fences.iter().all(|fence| fence.1.len() == axes.len()))?;
+        let mut coordinates = Coordinates::new(axes.into_iter().map(axis).collect());
+        let fence = |(offset, weights)| Fence { offset, weights: DVector::from_vec(weights) };
+        coordinates.fences = fences.into_iter().map(fence).collect();
+        Ok(Self { sum: Sum { terms: terms.collect(), constants }, coordinates })
     }
 
     /// The value at the nearest point within the bounds to each row: minus infinity if out of range.
@@ -65,7 +67,8 @@ impl Landscape {
         let points: Vec<Vec<f64>> = points.as_array().rows().into_iter().map(|row| row.to_vec()).collect();
         compute(py, threads, |workers| {
             let value = |point: &Vec<f64>| {
-                let confined = self.coordinates.natural(&self.coordinates.position(point));
+                let confined =
+                    self.coordinates.natural(&self.coordinates.inside(self.coordinates.position(point)));
                 match self.sum.value(&confined, None, workers) {
                     Err(Error::OutOfRange(_)) => Ok(f64::NEG_INFINITY),
                     other => other,

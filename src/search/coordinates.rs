@@ -7,6 +7,8 @@
 
 use nalgebra::{DMatrix, DVector};
 
+use super::Fence;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Axis {
     pub origin: f64,
@@ -35,6 +37,7 @@ pub struct Coordinates {
     axes: Vec<Axis>,
     pub lower: DVector<f64>,
     pub upper: DVector<f64>,
+    pub fences: Vec<Fence>,
 }
 
 impl Coordinates {
@@ -45,7 +48,7 @@ impl Coordinates {
             Some(_) => axis.depth(axis.upper, axis.upper / 2.0),
             None => axis.position(axis.upper),
         });
-        Self { axes, lower, upper }
+        Self { axes, lower, upper, fences: Vec::new() }
     }
 
     /// The nearest position within the bounds.

@@ -98,9 +98,7 @@ impl<'a, 'b> Surface<'a, 'b> {
     }
 
     fn step(&self, point: &Point, curvature: &DMatrix<f64>, reach: f64) -> DVector<f64> {
-        let lower = (&self.coordinates.lower - &point.position).map(|room| room.max(-reach));
-        let upper = (&self.coordinates.upper - &point.position).map(|room| room.min(reach));
-        quadratic::lowest(&point.slope, curvature, &lower, &upper)
+        self.coordinates.step(&point.position, &point.slope, curvature, reach)
     }
 
     pub fn shortfall(&self, point: &Point, curvature: &DMatrix<f64>) -> f64 {
@@ -111,11 +109,13 @@ impl<'a, 'b> Surface<'a, 'b> {
     fn moved(&mut self, point: &Point, step: &DVector<f64>, share: f64) -> Result<Point> {
         // A step to a bound must land on it, whatever the rounding.
         let (lower, upper) = (&self.coordinates.lower, &self.coordinates.upper);
-        self.at((&point.position + share * step).zip_zip_map(lower, upper, |z, lower, upper| match z {
-            _ if z < lower + 1e-12 => lower,
-            _ if z > upper - 1e-12 => upper,
-            _ => z,
-        }))
+        let position =
+            (&point.position + share * step).zip_zip_map(lower, upper, |z, lower, upper| match z {
+                _ if z < lower + 1e-12 => lower,
+                _ if z > upper - 1e-12 => upper,
+                _ => z,
+            });
+        self.at(self.coordinates.inside(position))
     }
 
     /// A lower point in the direction of `step`, if one can be found.

@@ -5,6 +5,7 @@
 
 mod coordinates;
 mod descent;
+mod fences;
 mod quadratic;
 mod sum;
 
@@ -12,6 +13,7 @@ use nalgebra::{DMatrix, DVector};
 
 pub use coordinates::{Axis, Coordinates};
 use descent::{Point, Surface};
+pub use fences::Fence;
 pub use sum::{Sum, Term};
 
 use crate::error::Result;
@@ -49,7 +51,7 @@ pub fn climb(
     verify: bool,
 ) -> Result<Summit> {
     let mut surface = Surface::new(objective, coordinates);
-    let mut point = surface.at(coordinates.position(start))?;
+    let mut point = surface.at(coordinates.inside(coordinates.position(start)))?;
     let mut curvature = match curvature {
         Some(given) => given,
         None => surface.curvature(&point, false)?,
@@ -133,6 +135,21 @@ mod tests {
         };
         let summit = climb(&mut fenced, &axes(&[(-9.0, 9.0)]), &[-0.5], None, 1e-12, true).unwrap();
         assert!((summit.parameters[0] - 1.0).abs() < 1e-5);
+    }
+
+    #[test]
+    fn slides_along_a_fence() {
+        let mut bowl = |x: &[f64], gradient: &mut [f64]| {
+            gradient.copy_from_slice(&[-2.0 * (x[0] - 3.0), -2.0 * (x[1] - 2.0)]);
+            let value = -(x[0] - 3.0).powi(2) - (x[1] - 2.0).powi(2);
+            if x[0] + x[1] > 2.0 { Err(Error::OutOfRange(String::new())) } else { Ok(value) }
+        };
+        let mut coordinates = axes(&[(-9.0, 9.0); 2]);
+        coordinates.fences.push(Fence { offset: 2.0, weights: DVector::from_element(2, -1.0) });
+        for start in [[-2.0, 3.0], [4.0, 4.0]] {
+            let summit = climb(&mut bowl, &coordinates, &start, None, 1e-9, true).unwrap();
+            assert!((summit.parameters[0] - 1.5).abs() < 1e-3 && summit.shortfall < 1e-6, "{summit:?}");
+        }
     }
 
     #[test]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .. import _core
 from ..models.parameters import Parameter
 from ..runtime import thread_count
+from .fences import fences_of
 from .likelihood import Likelihood
 
 Array: TypeAlias = NDArray[np.float64]
@@ -81,6 +82,15 @@ class Problem:
     def of(cls, likelihood: Likelihood) -> Problem:
         return cls(likelihood.model.parameters, (likelihood,), (range(len(likelihood.names)),))
 
+    def fences(self) -> list[tuple[float, list[float]]]:
+        """Offsets and weights of the sums of parameters that must not be negative."""
+        size, found = len(self.parameters), []
+        for likelihood, slots in zip(self.likelihoods, self.slots, strict=True):
+            for offset, *own in fences_of(likelihood.model, likelihood.tree.root_age):
+                weights = np.bincount(slots, own, size + len(self.constants))
+                found.append((offset + float(weights[size:] @ self.constants), weights[:size].tolist()))
+        return found
+
     def ordered(self, x: Array) -> Array:
         """With hidden classes in their fixed order. Clades that share parameters cannot be ordered apart."""
         moved = x.copy()
@@ -114,7 +124,7 @@ class Space:
             for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True)
             for weight, part in likelihood.parts
         ]
-        self.landscape = _core.Landscape(terms, list(problem.constants), axes)
+        self.landscape = _core.Landscape(terms, list(problem.constants), axes, problem.fences())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Space, (self.problem, self.units)
