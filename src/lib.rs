@@ -8,6 +8,7 @@ pub mod process;
 #[cfg(feature = "python")]
 mod python;
 pub mod regimes;
+pub mod sampling;
 pub mod search;
 pub mod simulate;
 pub mod tree;

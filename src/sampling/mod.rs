@@ -1,0 +1,98 @@
+//! Drawing from a posterior with the No-U-Turn sampler of nuts-rs.
+//!
+//! A chain runs in legs. All that passes from one to the next is a [`State`], so a leg can run anywhere.
+
+mod chart;
+mod density;
+mod prior;
+mod start;
+
+use nuts_rs::{Chain, CpuMath, FlowNutsSettings, NutsError, Settings, StepSizeAdaptMethod};
+
+pub use chart::Chart;
+use density::Density;
+pub use prior::{Posterior, Prior};
+pub use start::start;
+
+use crate::error::{Error, Result};
+use crate::workers::Random;
+
+#[derive(Debug, Clone)]
+pub struct State {
+    pub parameters: Vec<f64>,
+    pub chart: Chart,
+    /// None until the chain is tuned.
+    pub step_size: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Leg {
+    /// The steps that an untuned chain first takes, to fit its chart and step size.
+    pub warmup: u64,
+    pub target_accept: f64,
+    pub draws: usize,
+    /// Steps per draw.
+    pub spacing: usize,
+}
+
+#[derive(Debug, Clone)]
+pub struct Draw {
+    pub parameters: Vec<f64>,
+    pub loglik: f64,
+    pub energy: f64,
+    /// Among the steps since the last draw.
+    pub divergences: u64,
+    pub gradients: u64,
+}
+
+fn settings(state: &State, leg: &Leg) -> FlowNutsSettings {
+    let mut settings = FlowNutsSettings { num_tune: leg.warmup, ..Default::default() };
+    settings.adapt_options.transform_update_freq = 40;
+    settings.adapt_options.step_size_window = 0.15;
+    let steps = &mut settings.adapt_options.step_size_settings;
+    steps.target_accept = leg.target_accept;
+    if let Some(step_size) = state.step_size {
+        steps.adapt_options.method = StepSizeAdaptMethod::Fixed(step_size);
+        settings.num_tune = 0;
+    }
+    settings
+}
+
+/// Our own error, such as an interruption, from the library's wrapping of it.
+fn unwrapped(error: impl AsRef<dyn std::error::Error>) -> Error {
+    let cause = match error.as_ref().downcast_ref() {
+        Some(NutsError::LogpFailure(cause) | NutsError::BadInitGrad(cause)) => cause.downcast_ref().cloned(),
+        _ => None,
+    };
+    cause.unwrap_or_else(|| Error::Input(format!("The sampler could not go on: {}", error.as_ref())))
+}
+
+/// Moves the chain on by one leg.
+pub fn advance(posterior: Posterior, state: &mut State, leg: &Leg, random: &mut Random) -> Result<Vec<Draw>> {
+    let (settings, priors) = (settings(state, leg), posterior.priors);
+    let density = Density { posterior, chart: &mut state.chart };
+    let mut chain = settings.new_chain(0, CpuMath::new(density), random).map_err(unwrapped)?;
+    chain.set_position(&state.parameters).map_err(unwrapped)?;
+    for _ in 0..settings.num_tune {
+        chain.draw().map_err(unwrapped)?;
+    }
+    let mut draws = Vec::with_capacity(leg.draws);
+    let (mut divergences, mut gradients, mut step_sizes) = (0, 0, 0.0);
+    let steps = leg.draws * leg.spacing;
+    for step in 1..=steps {
+        let (parameters, _, statistics, progress) = chain.expanded_draw().map_err(unwrapped)?;
+        divergences += u64::from(progress.diverging);
+        gradients += progress.num_gradients;
+        step_sizes += progress.step_size;
+        if step % leg.spacing == 0 {
+            let prior: f64 = priors.iter().zip(&parameters).map(|(prior, &x)| prior.at(x).0).sum();
+            let (loglik, energy) = (statistics.point.logp - prior, statistics.point.energy);
+            state.parameters = parameters.to_vec();
+            draws.push(Draw { parameters: parameters.into(), loglik, energy, divergences, gradients });
+            (divergences, gradients) = (0, 0);
+        }
+    }
+    // The library shows only jittered step sizes.
+    state.step_size.get_or_insert(step_sizes / steps as f64);
+    Ok(draws)
+}
