@@ -24,6 +24,11 @@ from .inference.maps import StochasticMaps as StochasticMaps
 from .inference.root import Root as Root
 from .inference.tree_sets import TreeFits as TreeFits
 from .inference.tree_sets import fit_trees as fit_trees
+from .inference.posterior import Posterior as Posterior
+from .inference.posterior_set import PosteriorSet as PosteriorSet
+from .inference.priors import Prior as Prior
+from .inference.root import Root as Root
+from .inference.sampling import sample as sample
 from .models.clades import Clade as Clade
 from .models.custom import Custom as Custom
 from .models.files import read_model as read_model

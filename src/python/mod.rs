@@ -7,6 +7,7 @@ mod history;
 pub mod likelihood;
 mod regimes;
 mod runtime;
+mod sampling;
 mod search;
 mod simulate;
 mod survival;
@@ -25,6 +26,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     likelihood::register(module)?;
     regimes::register(module)?;
     runtime::register(module)?;
+    sampling::register(module)?;
     search::register(module)?;
     simulate::register(module)?;
     survival::register(module)?;

@@ -20,14 +20,14 @@ fn to_matrix<'py>(py: Python<'py>, matrix: &DMatrix<f64>) -> PyResult<Matrix<'py
     PyArray1::from_slice(py, matrix.transpose().as_slice()).reshape([matrix.nrows(), matrix.ncols()])
 }
 
-fn require(holds: bool) -> PyResult<()> {
+pub fn require(holds: bool) -> PyResult<()> {
     holds.then_some(()).ok_or_else(|| PyValueError::new_err("the sizes do not match the search's parameters"))
 }
 
 #[pyclass(frozen, module = "cladeflow._core")]
-struct Landscape {
-    sum: Sum,
-    coordinates: Coordinates,
+pub struct Landscape {
+    pub sum: Sum,
+    pub coordinates: Coordinates,
 }
 
 impl Landscape {

@@ -7,6 +7,7 @@ mod density;
 mod prior;
 mod start;
 
+use nuts_rs::KineticEnergyKind::{Euclidean, ExactNormal};
 use nuts_rs::{Chain, CpuMath, FlowNutsSettings, NutsError, Settings, StepSizeAdaptMethod};
 
 pub use chart::Chart;
@@ -30,6 +31,9 @@ pub struct Leg {
     /// The steps that an untuned chain first takes, to fit its chart and step size.
     pub warmup: u64,
     pub target_accept: f64,
+    /// Whether to integrate the normal part of the density exactly. Where that is nearly all of it, this saves
+    /// two thirds of the gradients. Elsewhere it ends trajectories too soon.
+    pub near_normal: bool,
     pub draws: usize,
     /// Steps per draw.
     pub spacing: usize,
@@ -40,15 +44,17 @@ pub struct Draw {
     pub parameters: Vec<f64>,
     pub loglik: f64,
     pub energy: f64,
-    /// Among the steps since the last draw.
-    pub divergences: u64,
-    pub gradients: u64,
+    /// The share of the steps since the last draw that diverged.
+    pub divergence: f64,
+    /// Their mean number of gradients.
+    pub gradients: f64,
 }
 
 fn settings(state: &State, leg: &Leg) -> FlowNutsSettings {
     let mut settings = FlowNutsSettings { num_tune: leg.warmup, ..Default::default() };
     settings.adapt_options.transform_update_freq = 40;
     settings.adapt_options.step_size_window = 0.15;
+    settings.trajectory_kind = if leg.near_normal { ExactNormal } else { Euclidean };
     let steps = &mut settings.adapt_options.step_size_settings;
     steps.target_accept = leg.target_accept;
     if let Some(step_size) = state.step_size {
@@ -77,19 +83,19 @@ pub fn advance(posterior: Posterior, state: &mut State, leg: &Leg, random: &mut 
         chain.draw().map_err(unwrapped)?;
     }
     let mut draws = Vec::with_capacity(leg.draws);
-    let (mut divergences, mut gradients, mut step_sizes) = (0, 0, 0.0);
+    let (mut divergence, mut gradients, mut step_sizes) = (0.0, 0.0, 0.0);
     let steps = leg.draws * leg.spacing;
     for step in 1..=steps {
         let (parameters, _, statistics, progress) = chain.expanded_draw().map_err(unwrapped)?;
-        divergences += u64::from(progress.diverging);
-        gradients += progress.num_gradients;
+        divergence += f64::from(progress.diverging) / leg.spacing as f64;
+        gradients += progress.num_gradients as f64 / leg.spacing as f64;
         step_sizes += progress.step_size;
         if step % leg.spacing == 0 {
             let prior: f64 = priors.iter().zip(&parameters).map(|(prior, &x)| prior.at(x).0).sum();
             let (loglik, energy) = (statistics.point.logp - prior, statistics.point.energy);
             state.parameters = parameters.to_vec();
-            draws.push(Draw { parameters: parameters.into(), loglik, energy, divergences, gradients });
-            (divergences, gradients) = (0, 0);
+            draws.push(Draw { parameters: parameters.into(), loglik, energy, divergence, gradients });
+            (divergence, gradients) = (0.0, 0.0);
         }
     }
     // The library shows only jittered step sizes.

@@ -192,7 +192,7 @@ def fit_likelihood(
     """As `fit`, for a likelihood that is prepared already. Look at `converged`, since this gives no warning."""
     model, tree, data, root = likelihood.model, likelihood.tree, likelihood.data, likelihood.root
     several = start if isinstance(start, list | tuple) else [] if start is None else [start]
-    given = [_start_vector(model, each) for each in several]
+    given = [start_vector(model, each) for each in several]
     opened, seed = start_run(
         checkpoint, seed, model=model, tree=tree, traits=data, root=root, starts=starts, start=given
     )
@@ -219,7 +219,7 @@ def warn_unless_converged(result: Estimate) -> None:
         warnings.warn("The fit did not converge. Print it for what to try.", FitWarning, stacklevel=3)
 
 
-def _start_vector(model: Model, start: Any) -> Array:
+def start_vector(model: Model, start: Any) -> Array:
     if isinstance(start, Fit):
         values = model.start_from(start.model, start.x)
     elif hasattr(start, "items"):

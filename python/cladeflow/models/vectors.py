@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from . import checks
+from .expressions import evaluate
 from .names import Name, NameIndex, Pattern
 
 if TYPE_CHECKING:
@@ -49,9 +50,7 @@ def free_values(model: Recipe, params: Any) -> dict[str, float]:
             if isinstance(fixed := quantities[exact[key]], float) and not math.isclose(fixed, value):
                 raise InputError(f"{key} is fixed at {fixed:g}, so it cannot be {value:g}.")
         else:
-            pattern, found = Pattern.parse(key), by_pattern
-            names = index.select(pattern).names
-            names = [name for name in names if name.coefficient != "slope" or pattern.coefficient]
+            names, found = index.select_values(Pattern.parse(key)), by_pattern
         for each in (free[name] for name in names if name in free):
             if not math.isclose(found.setdefault(each.name, value), value):
                 tied = " = ".join(map(str, each.members[:4]))
@@ -59,16 +58,26 @@ def free_values(model: Recipe, params: Any) -> dict[str, float]:
     return by_pattern | by_name
 
 
+def class_orders(model: Recipe, points: np.ndarray) -> np.ndarray:
+    """For each row, the hidden classes by rising turnover at the present; under Mk, by the trait's rates."""
+    process, size = model.unsampled, len(model.labels)
+    if process.is_mk:
+        events = [(i, rate) for i, j, rate in process.moves() if process.observed[i] != process.observed[j]]
+    else:
+        events = [*((split[0], split[3]) for split in process.splits()), *enumerate(process.death.tolist())]
+    rates = evaluate([rate for _, rate in events], dict(zip(model.names, points.T, strict=True)))
+    speeds = np.zeros((len(points), len(model.family.hidden)))
+    for (state, _), rate in zip(events, rates, strict=True):
+        speeds[:, state // size] += rate
+    return np.argsort(speeds, kind="stable")
+
+
 def ordered(model: Recipe, x: np.ndarray) -> np.ndarray:
     """The same process with its hidden classes in order of turnover, if the constraints allow that."""
-    hidden, labels = model.family.hidden, model.labels
+    hidden = model.family.hidden
     if len(hidden) == 1:
         return x
-    process = model.unsampled.substitute(dict(zip(model.names, x.tolist(), strict=True))).at(0)
-    speeds = np.add(*process.birth_and_death(0))[0]
-    for start, end, rate in process.moves() if process.is_mk else ():
-        speeds[start] += rate if process.observed[start] != process.observed[end] else 0.0
-    order = np.argsort(speeds.reshape(len(hidden), len(labels)).sum(axis=1), kind="stable")
+    (order,) = class_orders(model, x[None])
     source = {new: hidden[old] for new, old in zip(hidden, order, strict=True)}
     before = model.values(x)
     wanted = {str(name): before.get(str(with_classes(name, source))) for name in model.constraints.values}

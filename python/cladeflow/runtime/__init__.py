@@ -5,6 +5,7 @@ from .export import write_csv
 from .failure import Failure, split_failures
 from .files import PathLike, atomic_write
 from .fingerprint import fingerprint
+from .merging import merged_seeds
 from .saving import Saveable, load
 from .seeds import derive_seed, random_stream, resolve_seed
 from .tasks import run_tasks
@@ -19,6 +20,7 @@ __all__ = [
     "derive_seed",
     "fingerprint",
     "load",
+    "merged_seeds",
     "random_stream",
     "resolve_seed",
     "run_tasks",

@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import _core
 from ..errors import InputError
-from ..runtime import PathLike, fingerprint, thread_count
+from ..runtime import PathLike, merged_seeds, thread_count
 from ..runtime.chains import Chains, Draws
 from .counts import describe_counts, shift_counts
 from .preorder import Preorder
@@ -124,22 +124,8 @@ class RegimeSample(RateTables):
 
     def merge(self, *others: RegimeSample) -> RegimeSample:
         """One result from runs that differ only in their seeds, such as the jobs of an array."""
-        for other in others:
-            if not isinstance(other, RegimeSample):
-                raise InputError(
-                    f"Only results of sample_regimes merge with this one, not {type(other).__name__}."
-                )
-            names = [field.name for field in fields(RegimeModel)]
-            ours, theirs = (
-                [fingerprint(getattr(run.model, name)) for name in names] for run in (self, other)
-            )
-            if differing := [name for name, a, b in zip(names, ours, theirs, strict=True) if a != b]:
-                raise InputError(
-                    f"These runs cannot be merged, since they differ in: {', '.join(differing)}."
-                )
-        seeds = tuple(seed for run in (self, *others) for seed in run.seeds)
-        if len(set(seeds)) < len(seeds):
-            raise InputError("Two of these runs have one seed, and so the same draws. Give each job its own.")
+        names = [field.name for field in fields(RegimeModel)]
+        seeds = merged_seeds((self, *others), lambda run: {name: getattr(run.model, name) for name in names})
         return RegimeSample(self.model, self.chains.merge(*(other.chains for other in others)), seeds)
 
     def write_bamm(self, folder: PathLike = ".") -> tuple[Path, ...]:

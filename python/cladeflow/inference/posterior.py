@@ -1,0 +1,245 @@
+"""Draws from a posterior, and what they say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..data import Tree
+from ..data.wording import listed
+from ..errors import InputError
+from ..models import checks
+from ..models.expressions import evaluate
+from ..models.model import Model
+from ..models.process import Cached
+from ..runtime import Saveable, merged_seeds, random_stream
+from ..runtime.chains import Chains
+from . import notes
+from .estimate import Asked
+from .fitting import conventions
+from .likelihood import Likelihood
+from .priors import Prior
+from .quantities import Vocabulary, derived_rates
+from .root import Root
+from .space import Array
+from .summary import interval_records, table, wrapped
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MANY_DIVERGENCES = 0.01
+"""The share of steps past which divergences raise a warning."""
+
+
+class Sampled(Cached, Saveable):
+    """What can be read off the draws, whether they come from one tree or from many."""
+
+    model: Model
+    priors: dict[str, Prior]
+
+    def column(self, name: str) -> Array:
+        """The draws of one free parameter, or of one of the sampler's own values, such as `.loglik`."""
+        raise NotImplementedError
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.priors)
+
+    @property
+    def params(self) -> dict[str, float]:
+        """The median of each free parameter."""
+        return {name: float(np.median(self.column(name))) for name in self.names}
+
+    @property
+    def divergence(self) -> float:
+        """The share of steps after warm-up that diverged."""
+        return float(self.column(".divergence").mean())
+
+    @property
+    def diverges(self) -> bool:
+        return self.divergence > MANY_DIVERGENCES
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.model.constraints.values, derived_rates(self.model))
+
+    def values(self, quantity: str) -> Array:
+        """A parameter, a derived rate, or arithmetic on those, at each of `draws`.
+
+        An example is `net_diversification[a] - net_diversification[b]`.
+        """
+        columns = {name: self.column(name) for name in self.names}
+        (values,) = evaluate([self.vocabulary.parse(quantity)], columns)
+        return np.array(np.broadcast_to(values, len(columns[self.names[0]])), float)
+
+    def intervals(self, quantities: Asked = None, *, level: float = 0.95) -> pd.DataFrame:
+        """The median as `estimate`, and an equal-tailed interval, for the free parameters or for any `values`."""
+        import pandas as pd
+
+        texts = self.names if quantities is None else [quantities] if isinstance(quantities, str) else quantities
+        asked = texts if isinstance(texts, Mapping) else {text: text for text in texts}
+        rows = {name: np.quantile(self.values(text), _levels(level)) for name, text in asked.items()}
+        frame = pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"])
+        return frame.rename_axis("parameter")
+
+    def _rows(self, level: float = 0.95) -> dict[str, list[float]]:
+        levels = _levels(level)
+        return {
+            name: [*np.quantile(self.column(name), levels).tolist(), *prior.quantile(levels).tolist()]
+            for name, prior in self.priors.items()
+        }
+
+    def _about_draws(self) -> Iterator[str]:
+        if self.diverges:
+            yield (
+                f"{self.divergence:.1%} of the steps diverged, so part of the posterior may have been missed. Try "
+                "target_accept=0.95. If rates can turn negative, or past their limits, bound them or narrow their "
+                "priors."
+            )
+        # On the scale of its own prior's probability, a parameter that the data leave alone is uniform.
+        places = {name: self.priors[name].cdf(row[:3]) for name, row in self._rows().items()}
+        if vague := [name for name, (_, low, high) in places.items() if high - low > 0.85]:
+            yield f"The data say little about {listed(vague)}: the posterior is mostly the prior."
+        if far := [name for name, (middle, *_) in places.items() if not 0.005 < middle < 0.995]:
+            yield f"The data put {listed(far)} far out in a tail of the prior. Check that a wider one agrees."
+
+    def _record(self) -> dict[str, Any]:
+        rows = self._rows()
+        priors = interval_records({name: row[3:] for name, row in rows.items()})
+        return {
+            "model": self.model.title,
+            "loglik": float(self.column(".loglik").mean()),
+            "params": self.params,
+            "intervals": interval_records({name: row[:3] for name, row in rows.items()}),
+            "priors": {name: {"prior": repr(self.priors[name]), **priors[name]} for name in rows},
+            "divergence": self.divergence,
+        }
+
+    def _text(self, heading: list[str], footing: list[str], remarks: Sequence[str]) -> str:
+        header = ["", "median", "95%: lower", "upper", "prior median", "lower", "upper"]
+        blocks = [
+            [*wrapped(heading), f"Divergent steps: {self.divergence:.2%}"],
+            table(header, self._rows(), {name: repr(prior) for name, prior in self.priors.items()}),
+            wrapped(footing),
+            wrapped(f"Note: {note}" for note in remarks),
+        ]
+        return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _levels(level: float) -> list[float]:
+    if not 0 < checks.number(level, "level") < 1:
+        raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+    return [0.5, (1 - level) / 2, (1 + level) / 2]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Sampled):
+    """Draws of a model's free parameters, with the tree, data, priors and conventions. Print it."""
+
+    model: Model
+    """With fractions in place of any counts of species."""
+    tree: Tree
+    data: Any
+    """The traits, matched to the tips."""
+    root: Root
+    priors: dict[str, Prior]
+    chains: Chains
+    seeds: tuple[int, ...]
+    """One for each run that was merged into this."""
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.model, self.tree, self.data, root=self.root)
+
+    def column(self, name: str) -> Array:
+        return self.chains.stacked(name).ravel()
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        """A column for each free parameter, and a row for each `chain` and `draw`."""
+        return self._frame({name: name for name in self.names})
+
+    @cached_property
+    def statistics(self) -> pd.DataFrame:
+        """Beside each draw: its `loglik` and `energy`, whether it was `diverging`, and its cost in `gradients`."""
+        frame = self._frame({name: f".{name}" for name in ("loglik", "energy", "gradients")})
+        return frame.assign(diverging=self.column(".divergence") > 0)
+
+    def _frame(self, sources: dict[str, str]) -> pd.DataFrame:
+        import pandas as pd
+
+        counts = len(self.chains.draws), len(self.chains.draws[0])
+        index = pd.MultiIndex.from_product([range(count) for count in counts], names=["chain", "draw"])
+        return pd.DataFrame({name: self.column(source) for name, source in sources.items()}, index=index)
+
+    @property
+    def converged(self) -> bool:
+        """Whether every parameter reached the effective sample size that was asked for, and an R-hat of 1.01."""
+        return self.chains.converged
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """By parameter: the posterior's median and interval, the prior's beside them, `ess` and `rhat`."""
+        import pandas as pd
+
+        columns = ["estimate", "lower", "upper", "prior_median", "prior_lower", "prior_upper"]
+        frame = pd.DataFrame.from_dict(self._rows(level), orient="index", columns=columns)
+        return frame.join(self.chains.diagnostics()).rename_axis("parameter")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What to know before trusting the numbers."""
+        return (*self._about_draws(), *self.about_data())
+
+    def about_data(self) -> Iterator[str]:
+        if self.tree.n_tips < notes.SMALL:
+            yield f"The data are small ({self.tree.n_tips} tips, under {notes.SMALL}), so the priors count for much."
+        yield from notes.about_data(self.likelihood)
+        if notes.rates_are_confounded(self.likelihood):
+            yield (
+                "Living tips cannot tell a change in speciation over time from one in extinction. What separates "
+                "them here is the form of the model, and the priors."
+            )
+
+    def merge(self, *others: Posterior) -> Posterior:
+        """One result from runs that differ only in their seeds, such as the jobs of an array."""
+        names = ("model", "tree", "data", "root", "priors")
+        seeds = merged_seeds((self, *others), lambda run: {name: getattr(run, name) for name in names})
+        return replace(self, chains=self.chains.merge(*(other.chains for other in others)), seeds=seeds)
+
+    def to_arviz(self) -> Any:
+        """An `xarray.DataTree` with the groups `posterior`, `sample_stats` and `prior`, as ArviZ reads them.
+
+        Names with a slash, as in `birth[a/A]`, get a bar in its place, since xarray takes a slash for a path.
+        """
+        try:
+            import xarray
+        except ModuleNotFoundError:
+            raise InputError("The export to ArviZ needs xarray: pip install 'cladeflow[arviz]'.") from None
+        random = random_stream(self.seeds[0])
+        prior = self.draws.apply(lambda column: self.priors[column.name].quantile(random.random(len(column))))
+        groups = {
+            "posterior": self.draws,
+            "sample_stats": self.statistics.rename(columns={"gradients": "n_steps"}),
+            "prior": prior,
+        }
+        renamed = {group: frame.rename(columns=lambda name: name.replace("/", "|")) for group, frame in groups.items()}
+        return xarray.DataTree.from_dict({group: frame.to_xarray() for group, frame in renamed.items()})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, as `--json` prints them. `params` are medians, and `loglik` is the mean."""
+        diagnostics = {name: {"ess": ess, "rhat": rhat} for name, (ess, rhat) in self.chains.diagnose().items()}
+        return self._record() | {
+            "converged": self.converged,
+            "diagnostics": diagnostics,
+            "seeds": list(self.seeds),
+            "conventions": conventions(self.likelihood),
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        title = f"Posterior of {self.model.title} on {self.tree.n_tips:,} tips (seed {listed(map(str, self.seeds))})"
+        return self._text([title, *self.chains.verdict().splitlines()], conventions(self.likelihood), self.notes)
