@@ -14,6 +14,8 @@ COMMANDS: dict[str, str] = {
     "check": "List the faults in a tree and a table, and the repairs that would be made.",
     "fit": "Fit a model to a tree and its traits.",
     "joint": "Fit several clades at once, sharing chosen parameters.",
+    "merge": "Pool the chains or replicates that separate jobs saved.",
+    "sample": "Draw from the posterior of a model.",
     "demo": "Simulate a large tree, fit it, and print the true rates beside the estimates.",
     "simulate": "Simulate trees and traits from a model file.",
     "shifts": "Find where speciation and extinction changed on a tree.",

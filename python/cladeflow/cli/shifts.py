@@ -137,15 +137,7 @@ def _sampling(text: str | None, species: int | None) -> Sampling | None:
 
 
 def _record(result: RegimeSample, priors: PriorSensitivity | None) -> dict[str, Any]:
-    record = {
-        "converged": result.converged,
-        "seed": result.seeds[0],
-        "diagnostics": result.diagnostics.to_dict("index"),
-        "shift_counts": result.shift_counts.reset_index().to_dict("records"),
-        "credible_set": result.credible_set().to_dict("records"),
-        "shifts": result.supported_shifts().reset_index().to_dict("records"),
-        "tip_rates": result.tip_rates.to_dict("index"),
-    }
+    record = result.to_dict()
     if priors is not None:
         counts = priors.shift_counts.reset_index().to_dict("records")
         record["sensitivity"] = {"conclusions": priors.conclusions, "shift_counts": counts}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,21 +13,20 @@ import numpy as np
 from ..data import Tree
 from ..data.wording import listed
 from ..errors import InputError
-from ..models import checks
 from ..models.expressions import evaluate
 from ..models.model import Model
 from ..models.process import Cached
 from ..runtime import Saveable, merged_seeds, random_stream
 from ..runtime.chains import Chains
 from . import notes
-from .estimate import Asked
+from .estimate import Asked, labelled, quantile
 from .fitting import conventions
 from .likelihood import Likelihood
 from .priors import Prior
 from .quantities import Vocabulary, derived_rates
 from .root import Root
 from .space import Array
-from .summary import interval_records, table, wrapped
+from .summary import interval_records, interval_table, page, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,15 +35,31 @@ MANY_DIVERGENCES = 0.01
 """The share of steps past which divergences raise a warning."""
 
 
-class Sampled(Cached, Saveable):
+class Sampled(Cached, Saveable, ABC):
     """What can be read off the draws, whether they come from one tree or from many."""
 
     model: Model
     priors: dict[str, Prior]
 
+    @abstractmethod
     def column(self, name: str) -> Array:
         """The draws of one free parameter, or of one of the sampler's own values, such as `.loglik`."""
-        raise NotImplementedError
+
+    @property
+    @abstractmethod
+    def converged(self) -> bool:
+        """Whether every parameter reached the wanted effective sample size, and an R-hat of 1.01."""
+
+    @property
+    @abstractmethod
+    def notes(self) -> tuple[str, ...]:
+        """What to know before trusting the numbers."""
+
+    @abstractmethod
+    def _heading(self) -> list[str]: ...
+
+    @abstractmethod
+    def _conventions(self) -> list[str]: ...
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -72,67 +88,74 @@ class Sampled(Cached, Saveable):
 
         An example is `net_diversification[a] - net_diversification[b]`.
         """
+        if quantity in self.names:
+            return self.column(quantity)
         columns = {name: self.column(name) for name in self.names}
         (values,) = evaluate([self.vocabulary.parse(quantity)], columns)
         return np.array(np.broadcast_to(values, len(columns[self.names[0]])), float)
 
     def intervals(self, quantities: Asked = None, *, level: float = 0.95) -> pd.DataFrame:
-        """The median as `estimate`, and an equal-tailed interval, for the free parameters or for any `values`."""
-        import pandas as pd
+        """The median as `estimate`, and an equal-tailed interval, of each parameter or of any `values`."""
+        return interval_table(self._posterior_rows(quantities, level))
 
-        texts = self.names if quantities is None else [quantities] if isinstance(quantities, str) else quantities
-        asked = texts if isinstance(texts, Mapping) else {text: text for text in texts}
-        rows = {name: np.quantile(self.values(text), _levels(level)) for name, text in asked.items()}
-        frame = pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"])
-        return frame.rename_axis("parameter")
+    def _posterior_rows(self, quantities: Asked = None, level: float = 0.95) -> dict[str, list[float]]:
+        asked = labelled(quantities, self.names).items()
+        return {name: np.quantile(self.values(text), _levels(level)).tolist() for name, text in asked}
 
-    def _rows(self, level: float = 0.95) -> dict[str, list[float]]:
-        levels = _levels(level)
-        return {
-            name: [*np.quantile(self.column(name), levels).tolist(), *prior.quantile(levels).tolist()]
-            for name, prior in self.priors.items()
-        }
+    def _prior_rows(self, level: float) -> dict[str, list[float]]:
+        return {name: prior.quantile(_levels(level)).tolist() for name, prior in self.priors.items()}
+
+    def _rows(self, level: float) -> dict[str, list[float]]:
+        priors = self._prior_rows(level)
+        return {name: row + priors[name] for name, row in self._posterior_rows(None, level).items()}
 
     def _about_draws(self) -> Iterator[str]:
         if self.diverges:
             yield (
-                f"{self.divergence:.1%} of the steps diverged, so part of the posterior may have been missed. Try "
-                "target_accept=0.95. If rates can turn negative, or past their limits, bound them or narrow their "
-                "priors."
+                f"{self.divergence:.1%} of the steps diverged, so part of the posterior may have been "
+                "missed. Try target_accept=0.95. If rates can turn negative, or past their limits, bound "
+                "them or narrow their priors."
             )
         # On the scale of its own prior's probability, a parameter that the data leave alone is uniform.
-        places = {name: self.priors[name].cdf(row[:3]) for name, row in self._rows().items()}
+        places = {name: self.priors[name].cdf(row) for name, row in self._posterior_rows().items()}
         if vague := [name for name, (_, low, high) in places.items() if high - low > 0.85]:
             yield f"The data say little about {listed(vague)}: the posterior is mostly the prior."
         if far := [name for name, (middle, *_) in places.items() if not 0.005 < middle < 0.995]:
             yield f"The data put {listed(far)} far out in a tail of the prior. Check that a wider one agrees."
 
-    def _record(self) -> dict[str, Any]:
-        rows = self._rows()
-        priors = interval_records({name: row[3:] for name, row in rows.items()})
+    def to_dict(self, quantities: Asked = None, level: float = 0.95) -> dict[str, Any]:
+        """Plain values, as `--json` prints them. `params` are medians, and `loglik` is the mean."""
+        priors = interval_records(self._prior_rows(level))
         return {
             "model": self.model.title,
             "loglik": float(self.column(".loglik").mean()),
             "params": self.params,
-            "intervals": interval_records({name: row[:3] for name, row in rows.items()}),
-            "priors": {name: {"prior": repr(self.priors[name]), **priors[name]} for name in rows},
+            "intervals": interval_records(self._posterior_rows(quantities, level)),
+            "level": level,
+            "priors": {name: {"prior": repr(prior), **priors[name]} for name, prior in self.priors.items()},
+            "converged": self.converged,
             "divergence": self.divergence,
+            "conventions": self._conventions(),
+            "notes": list(self.notes),
         }
 
-    def _text(self, heading: list[str], footing: list[str], remarks: Sequence[str]) -> str:
-        header = ["", "median", "95%: lower", "upper", "prior median", "lower", "upper"]
+    def text(self, derived: Sequence[str] = (), level: float = 0.95) -> str:
+        """What `print` shows, with a further table for any derived quantities."""
+        header = ["", "median", f"{100 * level:g}%: lower", "upper"]
+        priors = {name: repr(prior) for name, prior in self.priors.items()}
         blocks = [
-            [*wrapped(heading), f"Divergent steps: {self.divergence:.2%}"],
-            table(header, self._rows(), {name: repr(prior) for name, prior in self.priors.items()}),
-            wrapped(footing),
-            wrapped(f"Note: {note}" for note in remarks),
+            [*self._heading(), f"Divergent steps: {self.divergence:.2%}"],
+            table([*header, "prior median", "lower", "upper"], self._rows(level), priors),
+            table(header, self._posterior_rows(derived, level)),
         ]
-        return "\n\n".join("\n".join(block) for block in blocks if block)
+        return page(blocks, self._conventions(), self.notes)
+
+    def __repr__(self) -> str:
+        return self.text()
 
 
 def _levels(level: float) -> list[float]:
-    if not 0 < checks.number(level, "level") < 1:
-        raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+    quantile(level)
     return [0.5, (1 - level) / 2, (1 + level) / 2]
 
 
@@ -165,7 +188,7 @@ class Posterior(Sampled):
 
     @cached_property
     def statistics(self) -> pd.DataFrame:
-        """Beside each draw: its `loglik` and `energy`, whether it was `diverging`, and its cost in `gradients`."""
+        """By draw: `loglik`, `energy`, whether it was `diverging`, and its cost in `gradients`."""
         frame = self._frame({name: f".{name}" for name in ("loglik", "energy", "gradients")})
         return frame.assign(diverging=self.column(".divergence") > 0)
 
@@ -178,7 +201,6 @@ class Posterior(Sampled):
 
     @property
     def converged(self) -> bool:
-        """Whether every parameter reached the effective sample size that was asked for, and an R-hat of 1.01."""
         return self.chains.converged
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
@@ -191,17 +213,16 @@ class Posterior(Sampled):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What to know before trusting the numbers."""
         return (*self._about_draws(), *self.about_data())
 
     def about_data(self) -> Iterator[str]:
         if self.tree.n_tips < notes.SMALL:
-            yield f"The data are small ({self.tree.n_tips} tips, under {notes.SMALL}), so the priors count for much."
+            yield f"The data are small ({self.tree.n_tips} tips), so the priors count for much."
         yield from notes.about_data(self.likelihood)
         if notes.rates_are_confounded(self.likelihood):
             yield (
-                "Living tips cannot tell a change in speciation over time from one in extinction. What separates "
-                "them here is the form of the model, and the priors."
+                "Living tips cannot tell a change in speciation over time from one in extinction. What "
+                "separates them here is the form of the model, and the priors."
             )
 
     def merge(self, *others: Posterior) -> Posterior:
@@ -226,20 +247,21 @@ class Posterior(Sampled):
             "sample_stats": self.statistics.rename(columns={"gradients": "n_steps"}),
             "prior": prior,
         }
-        renamed = {group: frame.rename(columns=lambda name: name.replace("/", "|")) for group, frame in groups.items()}
+        renamed = {
+            group: frame.rename(columns=lambda name: name.replace("/", "|"))
+            for group, frame in groups.items()
+        }
         return xarray.DataTree.from_dict({group: frame.to_xarray() for group, frame in renamed.items()})
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values, as `--json` prints them. `params` are medians, and `loglik` is the mean."""
-        diagnostics = {name: {"ess": ess, "rhat": rhat} for name, (ess, rhat) in self.chains.diagnose().items()}
-        return self._record() | {
-            "converged": self.converged,
-            "diagnostics": diagnostics,
-            "seeds": list(self.seeds),
-            "conventions": conventions(self.likelihood),
-            "notes": list(self.notes),
+    def to_dict(self, quantities: Asked = None, level: float = 0.95) -> dict[str, Any]:
+        diagnostics = {
+            name: {"ess": ess, "rhat": rhat} for name, (ess, rhat) in self.chains.diagnose().items()
         }
+        return super().to_dict(quantities, level) | {"diagnostics": diagnostics, "seeds": list(self.seeds)}
 
-    def __repr__(self) -> str:
-        title = f"Posterior of {self.model.title} on {self.tree.n_tips:,} tips (seed {listed(map(str, self.seeds))})"
-        return self._text([title, *self.chains.verdict().splitlines()], conventions(self.likelihood), self.notes)
+    def _heading(self) -> list[str]:
+        title = f"Posterior of {self.model.title} on {self.tree.n_tips:,} tips"
+        return [f"{title} (seed {listed(map(str, self.seeds))})", self.chains.verdict()]
+
+    def _conventions(self) -> list[str]:
+        return conventions(self.likelihood)

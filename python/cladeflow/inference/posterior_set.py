@@ -11,6 +11,7 @@ import numpy as np
 from ..data.wording import counted, listed
 from ..models.model import Model
 from ..runtime import Failure
+from .estimate import Asked
 from .fitting import conventions
 from .posterior import Posterior, Sampled
 from .priors import Prior
@@ -63,7 +64,9 @@ class PosteriorSet(Sampled):
         """`Posterior.summary` of every tree, in one table by `tree` and `parameter`."""
         import pandas as pd
 
-        return pd.concat({tree: each.summary(level) for tree, each in self.posteriors.items()}, names=["tree"])
+        return pd.concat(
+            {tree: each.summary(level) for tree, each in self.posteriors.items()}, names=["tree"]
+        )
 
     @cached_property
     def unconverged(self) -> list[int]:
@@ -76,22 +79,20 @@ class PosteriorSet(Sampled):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What to know before trusting the numbers."""
         failed = (f"Tree {failure.number} failed, and is left out: {failure}" for failure in self.failures)
         return (*failed, *self._about_draws(), *self._first.about_data())
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values, as `--json` prints them. `params` are medians, and `loglik` is the mean."""
-        return self._record() | {
-            "converged": self.converged,
-            "seed": self.seed,
-            "trees": [{"tree": tree, **each.to_dict()} for tree, each in self.posteriors.items()],
-            "notes": list(self.notes),
-        }
+    def to_dict(self, quantities: Asked = None, level: float = 0.95) -> dict[str, Any]:
+        trees = [{"tree": tree, **each.to_dict(quantities, level)} for tree, each in self.posteriors.items()]
+        return super().to_dict(quantities, level) | {"seed": self.seed, "trees": trees}
 
-    def __repr__(self) -> str:
-        title = f"Posterior of {self.model.title} over {counted(len(self.posteriors), 'tree')} (seed {self.seed})"
-        verdict = "Converged on every tree"
+    def _heading(self) -> list[str]:
+        title = (
+            f"Posterior of {self.model.title} over {counted(len(self.posteriors), 'tree')} (seed {self.seed})"
+        )
         if self.unconverged:
-            verdict = f"NOT CONVERGED on the trees numbered {listed(map(str, self.unconverged))}"
-        return self._text([title, verdict], conventions(self._first.likelihood), self.notes)
+            return [title, f"NOT CONVERGED on the trees numbered {listed(map(str, self.unconverged))}"]
+        return [title, "Converged on every tree"]
+
+    def _conventions(self) -> list[str]:
+        return conventions(self._first.likelihood)

@@ -122,7 +122,10 @@ class Prior:
         return np.asarray(distribution.sf(x, *arguments))
 
     def quantile(self, probability: ArrayLike) -> np.ndarray:
-        (distribution, arguments), (above, beyond) = self._distribution(), self._tails([self.lower, self.upper])
+        (distribution, arguments), (above, beyond) = (
+            self._distribution(),
+            self._tails([self.lower, self.upper]),
+        )
         return np.asarray(distribution.isf(above + np.asarray(probability) * (beyond - above), *arguments))
 
     def cdf(self, x: ArrayLike) -> np.ndarray:
@@ -130,7 +133,10 @@ class Prior:
         return np.asarray(np.clip((above - self._tails(x)) / (above - beyond), 0, 1))
 
     def density(self, x: ArrayLike) -> np.ndarray:
-        (distribution, arguments), (above, beyond) = self._distribution(), self._tails([self.lower, self.upper])
+        (distribution, arguments), (above, beyond) = (
+            self._distribution(),
+            self._tails([self.lower, self.upper]),
+        )
         inside = (self.lower <= np.asarray(x)) & (np.asarray(x) <= self.upper)
         return np.where(inside, distribution.pdf(x, *arguments) / (above - beyond), 0.0)
 

@@ -164,7 +164,10 @@ def sample(  # type: ignore[misc]
         checks.whole_number(warmup, "warmup", 50, 10**6),
         checks.number(target_accept, "target_accept", 0.5, 0.999),
     )
-    limits = {"ess": checks.number(ess, "ess", 1), "max_steps": checks.whole_number(max_steps, "max_steps", 1)}
+    limits = {
+        "ess": checks.number(ess, "ess", 1),
+        "max_steps": checks.whole_number(max_steps, "max_steps", 1),
+    }
     about = {"model": model, "root": root, **vars(settings)}
     result: Posterior | PosteriorSet
     if is_set:
@@ -172,7 +175,13 @@ def sample(  # type: ignore[misc]
         tasks = [(each, derive_seed(seed, number)) for number, each in enumerate(trees)]
         shared = model, traits, root, settings, limits
         outcomes = run_tasks(
-            _run_on_tree, tasks, shared=shared, threads=threads, executor=executor, checkpoint=opened, label="trees"
+            _run_on_tree,
+            tasks,
+            shared=shared,
+            threads=threads,
+            executor=executor,
+            checkpoint=opened,
+            label="trees",
         )
         posteriors = {
             number: _posterior(Likelihood(model, each, traits, root=root), settings, outcome, own)
@@ -183,7 +192,12 @@ def sample(  # type: ignore[misc]
     else:
         opened, seed = start_run(checkpoint, seed, **about, tree=first.tree, traits=first.data)
         drawn = _run(
-            Target(first, settings), seed=seed, **limits, threads=threads, executor=executor, checkpoint=opened
+            Target(first, settings),
+            seed=seed,
+            **limits,
+            threads=threads,
+            executor=executor,
+            checkpoint=opened,
         )
         result = _posterior(first, settings, drawn, seed)
     if result.diverges:

@@ -114,7 +114,9 @@ class NameIndex:
 
     def select_values(self, pattern: Pattern) -> list[Name]:
         """What a value given for this pattern applies to: slopes only where it names a coefficient."""
-        return [name for name in self.select(pattern).names if name.coefficient != "slope" or pattern.coefficient]
+        return [
+            name for name in self.select(pattern).names if name.coefficient != "slope" or pattern.coefficient
+        ]
 
     def select(self, pattern: Pattern) -> Selection:
         if selection := self.find(pattern):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -127,6 +127,18 @@ class RegimeSample(RateTables):
         names = [field.name for field in fields(RegimeModel)]
         seeds = merged_seeds((self, *others), lambda run: {name: getattr(run.model, name) for name in names})
         return RegimeSample(self.model, self.chains.merge(*(other.chains for other in others)), seeds)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, as `--json` prints them."""
+        return {
+            "converged": self.converged,
+            "seed": self.seeds[0],
+            "diagnostics": self.diagnostics.to_dict("index"),
+            "shift_counts": self.shift_counts.reset_index().to_dict("records"),
+            "credible_set": self.credible_set().to_dict("records"),
+            "shifts": self.supported_shifts().reset_index().to_dict("records"),
+            "tip_rates": self.tip_rates.to_dict("index"),
+        }
 
     def write_bamm(self, folder: PathLike = ".") -> tuple[Path, ...]:
         """Writes `event_data.txt`, `mcmc_out.txt` and the tree to load them with, for BAMMtools."""
