@@ -57,6 +57,9 @@ from .runtime import load as load
 from .runtime import write_csv as write_csv
 from .runtime.chains import ConvergenceWarning as ConvergenceWarning
 from .shifts.bamm_input import read_sampling as read_sampling
+from .shifts.class_fit import rate_shifts as rate_shifts
+from .shifts.class_result import RateShifts as RateShifts
+from .shifts.class_simulation import simulate_rate_shifts as simulate_rate_shifts
 from .shifts.regime_sample import RegimeSample as RegimeSample
 from .shifts.regime_simulation import simulate_regimes as simulate_regimes
 from .shifts.regimes import sample_regimes as sample_regimes

@@ -28,6 +28,8 @@ pub struct Course<'a, S: Space> {
     terms: Vec<S::Lanes>,
     /// The outside vector at the foot.
     foot: Vec<S::Lanes>,
+    /// The chance that the state never changes on the edge.
+    pub no_change: f64,
     generator: Vec<S::Lanes>,
     rooms: [Vec<S::Lanes>; 4],
 }
@@ -42,6 +44,7 @@ impl<'a, S: Space> Course<'a, S> {
             series: Vec::new(),
             terms: Vec::new(),
             foot: flow.space.zeros(1),
+            no_change: 1.0,
             generator: Vec::new(),
             rooms: std::array::from_fn(|_| flow.space.zeros(1)),
         }
@@ -104,7 +107,9 @@ impl<'a, S: Space> Course<'a, S> {
                 *range = first..self.terms.len();
             }
             // The two vectors' product sums to 1, but for the error of the series.
-            let share = space.of(1.0 / dot(&self.foot, below).to_f64());
+            let share = 1.0 / dot(&self.foot, below).to_f64();
+            self.no_change = (dot(outside, unchanged).to_f64() * share).clamp(0.0, 1.0);
+            let share = space.of(share);
             scale(&mut self.foot, share);
             for [range, _] in &self.series {
                 scale(&mut self.terms[range.clone()], share);

@@ -11,9 +11,9 @@ use crate::workers::Workers;
 
 /// The means of speciation, of extinction, and of the squares of both and of their difference.
 type Moments = [f64; 5];
-/// The [`Moments`] along a branch and at its foot, the expected changes of state on it, and the chance of
-/// any. A change at the split above a branch is not its own.
-type Row = [f64; 12];
+/// The [`Moments`] along a branch and at its foot, the expected changes of state on it, and the chances of
+/// any and of none. A change at the split above a branch is not its own.
+type Row = [f64; 13];
 /// Totals are summed in this many parts at most, in a fixed order, so that threads change no digit.
 const MOST_PARTS: usize = 64;
 
@@ -184,7 +184,7 @@ impl<'a, S: Space> Integrator<'a, S> {
             add_moments(&self.rates, shares, &mut moments);
         }
         let ([a, b, c, d, e], [f, g, h, i, j]) = (moments, at_foot);
-        [a, b, c, d, e, f, g, h, i, j, changes[0].max(0.0), changes[1].clamp(0.0, 1.0)]
+        [a, b, c, d, e, f, g, h, i, j, changes[0].max(0.0), changes[1].clamp(0.0, 1.0), self.course.no_change]
     }
 
     /// Gives `each` the number and the chance of every move at a pulse.

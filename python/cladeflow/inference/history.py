@@ -89,7 +89,7 @@ class History(Cached, Saveable):
     @cached_property
     def branch_changes(self) -> pd.DataFrame:
         """By branch: the `expected` changes of state along it, hidden ones too, and the `probability` of any."""
-        return _by_node(self._branches[:, CHANGES], ["expected", "probability"])
+        return _by_node(self._branches[:, CHANGES][:, :2], ["expected", "probability"])
 
     def event_counts(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """By name: each `event`, the `state` before it, what it left (`to`, `other`), and its `expected` count.

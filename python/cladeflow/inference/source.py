@@ -15,7 +15,7 @@ from ..models.process import Cached, Process
 from .likelihood import Likelihood
 
 KINDS = ("transition", "pulse transition", "speciation", "unseen speciation")
-ALONG, AT_FOOT, CHANGES = slice(0, 5), slice(5, 10), slice(10, 12)
+ALONG, AT_FOOT, CHANGES = slice(0, 5), slice(5, 10), slice(10, 13)
 """The columns of the core's table of branches. The first two hold moments of the rates."""
 
 

@@ -67,16 +67,19 @@ def rates_at(sources: Sequence[Source], ages: np.ndarray, node: int, seed: int, 
     ]
     means = _with_net(means)
     lower, upper = np.quantile(_with_net(np.concatenate(drawn)), [TAIL, 1 - TAIL], axis=0)
-    # A rare and extreme history can pull the mean outside its central interval, but rounding should not.
-    ends = (np.where(np.isclose(end, means, 1e-7, 0), means, end) for end in (lower, upper))
-    return np.stack([means, *ends], axis=2)
+    return around(means, lower, upper)
+
+
+def around(means: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """The three along a last axis. Rare and extreme values can put a mean past an end, which then follows."""
+    return np.stack([means, np.minimum(lower, means), np.maximum(upper, means)], axis=-1)
 
 
 def _descendants(tree: Tree, node: int) -> np.ndarray:
     """By node, whether it lies below this one. In postorder they run from the clade's first tip to it."""
     order = tree.postorder()
     end = int(np.argmax(order == node))
-    start = np.flatnonzero(order[:end] < tree.n_tips)[-int(tree.tip_counts[node])]
+    start = np.flatnonzero(order[:end] < tree.n_tips)[-int(tree.tip_counts()[node])]
     members = np.zeros(tree.n_nodes, bool)
     members[order[start:end]] = True
     return members

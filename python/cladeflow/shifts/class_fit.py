@@ -1,0 +1,187 @@
+"""Rate shifts under the birth-death-shift model: the search for its three hyperparameters."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ..data import Tree
+from ..errors import FitWarning
+from ..inference.likelihood import Likelihood
+from ..inference.search import maximise
+from ..inference.space import Problem, Space, Summit, Units
+from ..models import checks
+from ..models.clades import Clade
+from ..models.custom import Custom
+from ..models.named import BirthDeath
+from ..models.process import Process
+from ..runtime import PathLike, random_stream, run_tasks, split_failures, start_run, thread_count
+from .class_result import RateShifts, Search
+from .preorder import splitting_tree
+from .rate_classes import LEVELS, RATES, ROOT, SPREAD, RateClasses, clade_fractions
+from .sampling import Sampling
+
+MOST_SHIFTS_PER_SPLIT = 0.2
+"""With more, a class no longer lasts long enough to describe a clade, and the rates average out."""
+FEWEST_SHIFTS = 1e-3
+"""About how many shifts the whole tree has at the least rate that is tried."""
+_GAIN = 1e-4
+"""A climb ends when less than this is left of the log-likelihood."""
+
+
+def rate_shifts(
+    tree: Tree,
+    *,
+    sampling: Sampling,
+    levels: int = LEVELS,
+    spread: float = SPREAD,
+    birth: float | Sequence[float] | None = None,
+    death: float | Sequence[float] | None = None,
+    shift_rate: float | None = None,
+    fitting: str = "joint",
+    starts: int | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: PathLike | None = None,
+) -> RateShifts:
+    """Finds where on a dated tree speciation and extinction changed, and their rates on every branch.
+
+    Each lineage, seen or not, moves between classes of rates (Höhna et al. 2019). The medians of the rates
+    and the rate of shifts are fitted by maximum likelihood, and the branches are then read off exactly.
+
+    Args:
+        sampling: The fraction of living species in the tree, a `Richness`, or a `CladeSampling`.
+        levels: How many values speciation takes, and as many extinction. Each pair is a class.
+        spread: The standard deviation of the logarithm of a rate among the classes.
+        birth: Holds the median speciation rate at this value, in place of fitting it. A list, with another
+            for `death`, gives the rates of each class in place of the quantiles.
+        death: The same for extinction. If fitted, it is at most the median of speciation.
+        shift_rate: The same for the rate of shifts per lineage. If fitted, it is at most a fifth of that.
+        fitting: "joint", or "two-step", which takes the two medians from the constant-rate model.
+        starts: How many points to climb from: by default 8 on a small tree, and down to 2 on a large one.
+        seed: For the starts, and for the stochastic maps behind `shift_counts` and `rates_through_time`.
+    """
+    thread_count(threads)
+    checks.choice(fitting, "fitting", ("joint", "two-step"))
+    held = {
+        name: value
+        for name, value in zip(RATES, (birth, death, shift_rate), strict=True)
+        if value is not None
+    }
+    classes = RateClasses.of(
+        held.get("birth", 1), held.get("death", 0), 0 if shift_rate is None else shift_rate, levels, spread
+    )
+    tree = splitting_tree(Tree.from_object(tree))
+    starts = (
+        max(2, min(8, 24_000 // tree.n_tips))
+        if starts is None
+        else checks.whole_number(starts, "starts", 1, 1000)
+    )
+    fractions = clade_fractions(tree, sampling)
+    about = {"classes": classes, "held": list(held), "fitting": fitting, "starts": starts}
+    opened, seed = start_run(checkpoint, seed, tree=tree, sampling=list(fractions.items()), **about)
+
+    constant, constant_loglik = _constant_rates(tree, fractions, threads)
+    free = tuple(name for name in RATES if name not in held and (fitting == "joint" or name == "shift_rate"))
+    classes = replace(classes, **{name: value for name, value in constant.items() if name not in held})
+    converged, logliks = True, []
+    if free:
+        surface = Surface(tree, fractions, classes, free)
+        space = surface.space(threads)
+        points = surface.starts(space, starts, seed)
+        run = {"threads": threads, "executor": executor, "checkpoint": opened, "label": "Starts"}
+        summits, _ = split_failures(run_tasks(_climb, points, shared=space, **run))  # type: ignore[arg-type]
+        best = max(summits, key=lambda summit: summit.loglik)
+        classes = replace(
+            classes,
+            **surface.values(dict(zip(space.problem.likelihoods[0].names, best.x.tolist(), strict=True))),
+        )
+        converged, logliks = best.converged, [summit.loglik for summit in summits]
+    if not converged:
+        warnings.warn(
+            "The search for the hyperparameters did not converge. Try more starts.", FitWarning, stacklevel=2
+        )
+    search = Search(free, converged, tuple(logliks), constant_loglik)
+    return RateShifts.at(tree, tuple(fractions.items()), classes, search, seed, threads)
+
+
+def _climb(space: Space, start: np.ndarray) -> Summit:
+    return space.climb(start, None, _GAIN)
+
+
+def _constant_rates(
+    tree: Tree, fractions: Mapping[Clade | None, float], threads: int | None
+) -> tuple[dict[str, float], float]:
+    """The fit with no shifts, and its log-likelihood."""
+    model = BirthDeath(sampling=fractions[None]).bound({"birth": (0.01 / tree.root_age, None)})
+    if clades := {f"c{number}": clade for number, clade in enumerate(fractions) if clade}:
+        model = model.split(clades, sampling={name: fractions[clade] for name, clade in clades.items()})
+    summit = maximise(Problem.of(Likelihood(model, tree, root=ROOT, threads=threads)), starts=1).summit
+    return dict(zip(model.names, summit.x.tolist(), strict=True)), summit.loglik
+
+
+@dataclass(frozen=True)
+class Surface:
+    """The likelihood in the median of speciation, and the other two rates as multiples of that."""
+
+    tree: Tree
+    fractions: Mapping[Clade | None, float]
+    classes: RateClasses
+    """With the values that are held, and otherwise those of the constant-rate model."""
+    free: tuple[str, ...]
+
+    def values(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        birth = point.get("birth", self.classes.birth)
+        return {name: birth if name == "birth" else birth * point[name] for name in self.free}
+
+    def process(self, **point: Any) -> Process:
+        return self.classes.process(self.fractions, **self.values(point))
+
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        return {
+            "birth": (0.01 / self.tree.root_age, 100 * max(self.classes.birth, 1 / self.tree.root_age)),
+            "death": (0.0, 1.0),
+            "shift_rate": (FEWEST_SHIFTS / self.tree.n_tips, MOST_SHIFTS_PER_SPLIT),
+        }
+
+    def space(self, threads: int | None) -> Space:
+        # A search moves in the logarithm of a parameter down to a tenth of its size, and evenly below that.
+        sizes = {
+            "birth": self.classes.birth / 10,
+            "death": 1.0,
+            "shift_rate": min(10 / self.tree.n_tips, 0.1),
+        }
+        sizes["birth"] = max(sizes["birth"], self.bounds["birth"][0])
+        start, bounds = ({name: each[name] for name in self.free} for each in (sizes, self.bounds))
+        likelihood = Likelihood(
+            Custom(self.process, start, bounds=bounds), self.tree, root=ROOT, threads=threads
+        )
+        return Space(Problem.of(likelihood), Units.of([likelihood]))
+
+    def starts(self, space: Space, count: int, seed: int) -> list[np.ndarray]:
+        """The likeliest of a few draws in each of `count` strata of speciation, along which optima differ."""
+        random, names = random_stream(seed), space.problem.likelihoods[0].names
+        fraction = min(self.classes.death / self.classes.birth, 1)
+        points = []
+        for stratum in range(count):
+            draws = []
+            for death, shift_rate in product((fraction, random.uniform()), (0.003, 0.04)):
+                # The same net diversification, give or take the span of the classes, but no steeper.
+                level = ((stratum + random.uniform()) / count - 0.5) * 2.5 * self.classes.spread
+                birth = self.classes.birth * np.exp(level) * np.sqrt((1.1 - fraction) / (1.1 - death))
+                point = {
+                    "birth": birth,
+                    "death": death,
+                    "shift_rate": shift_rate * np.exp(random.normal(0, 0.5)),
+                }
+                draws.append([point[name] for name in names])
+            points.append(space.highest(np.array(draws)))
+        return points

@@ -1,0 +1,271 @@
+"""The result of the birth-death-shift model, and its tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..data import Tree
+from ..errors import InputError
+from ..inference import through_time
+from ..inference.history import Historic
+from ..inference.likelihood import Likelihood
+from ..inference.maps import raw_maps
+from ..inference.search import SAME
+from ..inference.source import CHANGES, Source
+from ..models import checks
+from ..models.clades import Clade
+from ..models.process import Process
+from ..runtime import thread_count
+from .counts import describe_counts
+from .prior import check_number
+from .rate_classes import RATES, ROOT, RateClasses
+from .tables import RateTables
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .sensitivity import PriorSensitivity
+
+Fractions = tuple[tuple[Clade | None, float], ...]
+_ROWS = 1 << 14
+"""How many rows of a table by class are summarised at a time."""
+
+
+@dataclass(frozen=True)
+class Search:
+    free: tuple[str, ...]
+    """The hyperparameters that were fitted under this model."""
+    converged: bool
+    logliks: tuple[float, ...]
+    """Where each start ended."""
+    constant_loglik: float
+    """The highest log-likelihood with one rate of speciation and one of extinction."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RateShifts(RateTables, Historic):  # type: ignore[misc]
+    """Rates and shifts on every branch, given the hyperparameters in `classes`. Print it.
+
+    The interval of a tip or a branch spans the classes that hold 95% of the chance at a random point on it.
+    """
+
+    tree: Tree
+    fractions: Fractions
+    classes: RateClasses
+    search: Search
+    loglik: float
+    tables: dict[str, np.ndarray]
+    seed: int
+    threads: int | None = None
+
+    @classmethod
+    def at(
+        cls,
+        tree: Tree,
+        fractions: Fractions,
+        classes: RateClasses,
+        search: Search,
+        seed: int,
+        threads: int | None,
+    ) -> RateShifts:
+        source, count = _source(tree, fractions, classes), thread_count(threads)
+        core, x = source.parts[0].likelihood, source.draws[0]
+        tables = {"tips": _summaries(core.marginals(x, count)[: tree.n_tips], classes.rates)}
+        found = source.expected(x, count)
+        tables["branches"] = _summaries(found.pop("shares")[:-1], classes.rates)
+        tables["shifts"] = found["branches"][:-1, CHANGES].copy()
+        tables["factors"] = _bayes_factors(tables["shifts"], classes.shift_rate * tree.lengths[:-1])
+        if not classes.shift_rate:  # Both odds are 0, and their ratio is the limit at ever rarer shifts.
+            rare = replace(classes, shift_rate=1e-12 / tree.lengths[:-1].sum())
+            tables["factors"] = cls.at(tree, fractions, rare, search, seed, threads).tables["factors"]
+        result = cls(tree, fractions, classes, search, core.value(x, count), tables, seed, threads)
+        vars(result)["_source"] = source
+        return result
+
+    @property
+    def params(self) -> dict[str, float]:
+        """The medians of `birth` and `death` among the classes, and the `shift_rate` per lineage."""
+        return {name: float(getattr(self.classes, name)) for name in RATES}
+
+    @property
+    def converged(self) -> bool:
+        return self.search.converged
+
+    @property
+    def process(self) -> Process:
+        """The fitted process. Its states are the classes, as `b2d5` for those levels of birth and death."""
+        return self._source.template
+
+    @property
+    def prior_shifts(self) -> float:
+        """The mean number of shifts on the tree under the prior: the shift rate times the tree's length."""
+        return float(self.classes.shift_rate * self.tree.lengths[:-1].sum())
+
+    @property
+    def expected_shifts(self) -> float:
+        """The mean number of shifts on the tree under the posterior."""
+        return float(self.tables["shifts"][:, 0].sum())
+
+    @cached_property
+    def shift_counts(self) -> pd.DataFrame:
+        """By number of shifts: its Poisson `prior`, its `posterior` among stochastic maps, and its
+        `bayes_factor` against the least number that was drawn. A number never drawn has no factor."""
+        count = through_time.map_count(self.tree, 4000)
+        ((_, _, maps),) = raw_maps([self._source], count, self.seed, thread_count(self.threads))
+        return poisson_counts(maps["sizes"], self.prior_shifts)
+
+    def prior_sensitivity(
+        self, expected_shifts: Iterable[float] | None = None, *, spreads: Iterable[float] | None = None
+    ) -> PriorSensitivity:
+        """The same tree under other priors, and which conclusions hold under all. The medians stay as they are.
+
+        Args:
+            expected_shifts: Prior means of the number of shifts. By default a tenth and ten times this
+                result's, or 0.1 and 10 if that is under 1.
+            spreads: Values of `spread`, each tried at this result's shift rate. By default half and 1.5 times it.
+        """
+        from .sensitivity import PriorSensitivity
+
+        own, classes, length = self.prior_shifts, self.classes, self.tree.lengths[:-1].sum()
+        means = [max(own, 1) / 10, max(own, 1) * 10] if expected_shifts is None else expected_shifts
+        if spreads is None:
+            spreads = [] if classes.listed else [classes.spread / 2, min(classes.spread * 1.5, 3)]
+        elif classes.listed:
+            raise InputError("Classes that were listed have no spread. Leave out spreads.")
+        means = [check_number("expected_shifts", mean) for mean in checks.sequence(means, "expected_shifts")]
+        priors = {
+            f"{mean:.3g} expected": classes if mean == own else replace(classes, shift_rate=mean / length)
+            for mean in [*sorted({own, *means}), own]
+        }
+        for spread in checks.sequence(spreads, "spreads"):
+            if (other := replace(classes, spread=spread)) != classes:
+                priors[f"{own:.3g} expected, spread {spread:.3g}"] = other
+        if len(priors) < 2:
+            raise InputError("Give at least one prior that differs from this result's.")
+        held = replace(self.search, free=(), logliks=())
+        return PriorSensitivity(
+            {
+                name: self
+                if other == classes
+                else self.at(self.tree, self.fractions, other, held, self.seed, self.threads)
+                for name, other in priors.items()
+            }
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, as `cladeflow shifts --json` prints them."""
+        return {
+            "loglik": self.loglik,
+            "params": self.params,
+            "constant_loglik": self.search.constant_loglik,
+            "converged": self.converged,
+            "seed": self.seed,
+            "shift_counts": self.shift_counts.reset_index().to_dict("records"),
+            "shifts": self.supported_shifts().reset_index().to_dict("records"),
+            "tip_rates": self.tip_rates.to_dict("index"),
+        }
+
+    def __repr__(self) -> str:
+        classes, search = self.classes, self.search
+        values = (
+            f"{name} {value:.4g}{'' if name in search.free else ' (held)'}"
+            for name, value in self.params.items()
+        )
+        lines = [
+            f"Birth-death-shift model on {self.tree.n_tips:,} tips, with {len(classes.rates)} classes of rates "
+            f"({'as listed' if classes.listed else f'spread {classes.spread:g}'}, seed {self.seed})",
+            f"Medians and shift rate: {', '.join(values)}",
+            f"Log-likelihood {self.loglik:.3f}, against {search.constant_loglik:.3f} with constant rates",
+        ]
+        if search.logliks:
+            reached = sum(value > max(search.logliks) - SAME for value in search.logliks)
+            verdict = "Converged" if search.converged else "NOT CONVERGED"
+            lines.append(f"{verdict}; {reached} of {len(search.logliks)} starts reached the best value.")
+        births = self.tables["tips"][:, 0, 0]
+        lines.append(f"Speciation at the tips runs from {births.min():.3g} to {births.max():.3g}.")
+        advice = "The number of shifts depends on the prior: see prior_sensitivity()."
+        if "shift_rate" in search.free:
+            advice = f"The prior's mean was fitted to this tree, so the two are bound to be near. {advice}"
+        return "\n\n".join(
+            ["\n".join(lines), describe_counts(self.shift_counts), self._describe_shifts(), advice]
+        )
+
+    @cached_property
+    def _source(self) -> Source:
+        return _source(self.tree, self.fractions, self.classes)
+
+    def _sources(self, draws: int) -> tuple[Source, ...]:
+        return (self._source,)
+
+    def _any_shift(self) -> tuple[float, bool]:
+        still = _source(self.tree, self.fractions, replace(self.classes, shift_rate=0)).likelihood
+        gain = self.loglik - still(np.empty(0))
+        return math.exp(min(gain, 700)), gain > 700
+
+    def _tip_rates(self) -> np.ndarray:
+        return self.tables["tips"]
+
+    def _branch_rates(self) -> np.ndarray:
+        return self.tables["branches"]
+
+    def _branch_shifts(self) -> dict[str, np.ndarray]:
+        return {
+            "expected_shifts": self.tables["shifts"][:, 0],
+            "probability": self.tables["shifts"][:, 1],
+            "prior_probability": -np.expm1(-self.classes.shift_rate * self.tree.lengths[:-1]),
+            "bayes_factor": self.tables["factors"],
+        }
+
+    def _rates_at(self, ages: np.ndarray, node: int) -> np.ndarray:
+        return through_time.rates_at([self._source], ages, node, self.seed, thread_count(self.threads))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+
+def _source(tree: Tree, fractions: Fractions, classes: RateClasses) -> Source:
+    return Source.at(Likelihood(classes.process(dict(fractions)), tree, root=ROOT), [()])
+
+
+def poisson_counts(drawn: np.ndarray, mean: float) -> pd.DataFrame:
+    import pandas as pd
+
+    posterior = np.bincount(drawn, minlength=math.ceil(mean + 7 * math.sqrt(mean) + 8)) / len(drawn)
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        log_prior = np.append(0, np.log(mean / np.arange(1, len(posterior))).cumsum()) - mean
+        support = np.where(posterior > 0, np.log(posterior) - log_prior, np.nan)
+        factors = np.exp(support - support[drawn.min()])
+    return pd.DataFrame(
+        {"prior": np.exp(log_prior), "posterior": posterior, "bayes_factor": factors}
+    ).rename_axis("shifts")
+
+
+def _summaries(chances: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """From the chance of each class to the mean of each rate, and the two ends of its interval."""
+    summaries = np.empty((len(chances), rates.shape[1], 3))
+    for column, values in enumerate(rates.T):
+        levels = np.unique(values)
+        weights = np.column_stack([values, values[:, None] <= levels[:-1]])
+        for first in range(0, len(chances), _ROWS):
+            sums = chances[first : first + _ROWS] @ weights
+            lower, upper = (
+                levels[(sums[:, 1:] < end).sum(axis=1)] for end in (through_time.TAIL, 1 - through_time.TAIL)
+            )
+            summaries[first : first + _ROWS, column] = through_time.around(sums[:, 0], lower, upper)
+    return summaries
+
+
+def _bayes_factors(shifts: np.ndarray, prior_means: np.ndarray) -> np.ndarray:
+    """Posterior odds of any shift over prior odds. A branch of no length, where neither can be, has 0."""
+    _, some, none = shifts.T
+    with np.errstate(over="ignore"):
+        prior_odds = np.expm1(prior_means)
+        return np.asarray(
+            np.divide(some / none.clip(1e-300), prior_odds, out=np.zeros(len(some)), where=prior_odds > 0)
+        )
