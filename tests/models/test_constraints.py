@@ -90,6 +90,12 @@ def test_a_definition_follows_what_it_names_into_a_clade():
     assert process.clades[CLADE["rosids"]].death == pytest.approx([0.3, 0.1])
 
 
+@pytest.mark.parametrize("text", ["2 * birth", "2 * birth@background"])
+def test_a_clade_defined_from_the_background(text):
+    model = BISSE.split(CLADE, "birth").define("birth@rosids", text)
+    assert model.process([1, 3, 0, 0, 0, 0]).clades[CLADE["rosids"]].birth.tolist() == [2, 6]
+
+
 def test_definitions_of_coefficients_and_of_age():
     model = cf.BirthDeath(sampling=1).vary("birth", cf.Epochs([5])).define("birth.epoch2", "birth.epoch1 / 2")
     model = model.define("death", "max(0, 1e-1 * birth.epoch1 ^ 2 - -1) * exp(-age)")

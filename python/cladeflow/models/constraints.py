@@ -255,6 +255,8 @@ class Constraints:
             )
         if pattern.clade:
             clade = None if pattern.clade == BACKGROUND else pattern.clade
+        elif found[0] == target._replace(clade=None):  # A clade's rate, from the background's.
+            clade = None
         owner = clade if found[0]._replace(clade=clade) in self._quantities else None
         leaf = found[0]._replace(coefficient=coefficient, clade=owner)
         if leaf in self._quantities:

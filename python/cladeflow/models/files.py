@@ -30,7 +30,7 @@ MODELS: dict[str, Any] = {
 
 _STEPS = ("clades", "vary", "pulses", "fossils", "miscoding", "tie", "fix", "new", "define", "bound", "null")
 _FOR_SIMULATION = ("parameters", "simulate")
-_SHAPE_KEYS = ("epochs", "knots", "trend", "values", "curve", "column", "age_column")
+_SHAPE_KEYS = ("epochs", "knots", "trend", "values", "curve", "column", "age_column", "window")
 
 
 def build_model(name: str, states: Any = None, **options: Any) -> Model:
@@ -161,11 +161,10 @@ def _shape(table: dict[str, Any], folder: Path) -> Shape | Piecewise:
             return Linear(table["knots"], table["values"])
         case ["trend"]:
             return Trend(table["trend"])
-        case keys if set(keys) - {"column", "age_column"} == {"curve", "trend"}:
+        case keys if set(keys) - {"column", "age_column", "window"} == {"curve", "trend"}:
             path = folder / Path(str(table["curve"])).expanduser()
-            return Trend(
-                table["trend"], read_curve(path, table.get("column"), age_column=table.get("age_column"))
-            )
+            curve = read_curve(path, table.get("column"), age_column=table.get("age_column"))
+            return Trend(table["trend"], curve, table.get("window"))
     raise InputError(
         f"A rate cannot vary by {checks.listing(table) or 'nothing'}. Give epochs or knots, perhaps with "
         "values, or a trend, perhaps with a curve."

@@ -79,6 +79,8 @@ class Trend(Shape, Cached):
             where that is negative. Or a function `f(x, a=0.1, b=0.0)`: its other arguments are the
             coefficients, and their defaults are where a fit starts.
         of: A `Curve`, which must span the tree.
+        window: Follows the curve's mean in windows of this width, and not each measurement. A likelihood
+            takes a step for every point of the curve, so a dense record is far quicker this way.
         start: For a function, starts in place of its defaults.
         bounds: For a function, `(lower, upper)` by coefficient. By default, one that starts above 0 stays
             at or above 0, and the others have no bounds.
@@ -86,6 +88,7 @@ class Trend(Shape, Cached):
 
     form: str | Callable[..., Any]
     of: Curve | None = None
+    window: float | None = None
     start: Mapping[str, float] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
@@ -101,6 +104,8 @@ class Trend(Shape, Cached):
                 raise InputError("start and bounds are for a function. Use the model's bound for a slope.")
         if self.of is not None and not isinstance(self.of, Curve):
             raise InputError("of must be a curve, from cf.read_curve(path) or cf.Curve(ages, values).")
+        if self.window is not None and (checks.number(self.window, "window", 0) == 0 or self.of is None):
+            raise InputError("window is a width above 0 over which to average the curve given in of=.")
         if self.of is not None and self.of.ages[0] > 0:
             raise InputError(
                 f"The curve starts at age {self.of.ages[0]:g} and does not span the tree. Extend it to 0."
@@ -111,7 +116,13 @@ class Trend(Shape, Cached):
         if self.of is None:
             return AGE
         ages = np.append(0.0, self.of.ages[self.of.ages > 0])
-        return timed("curve", ages.tolist(), self.of(ages).tolist())
+        values = self.of(ages)
+        if self.window is not None and self.window > np.diff(ages).min():
+            windows = np.unique(ages // self.window, return_inverse=True)[1]
+            middles, means = (np.bincount(windows, each) / np.bincount(windows) for each in (ages, values))
+            ages = np.unique([0.0, *middles, ages[-1]])
+            values = np.interp(ages, middles, means)
+        return timed("curve", ages.tolist(), values.tolist())
 
     def coefficients(self, rate: Quantity) -> dict[str, Quantity]:
         if callable(self.form):
@@ -142,4 +153,7 @@ class Trend(Shape, Cached):
 
     def __repr__(self) -> str:
         form = getattr(self.form, "__name__", None) or repr(self.form)
-        return f"Trend({form}{'' if self.of is None else f', of={self.of}'})"
+        given = (
+            f", {name}={value}" for name in ("of", "window") if (value := getattr(self, name)) is not None
+        )
+        return f"Trend({form}{''.join(given)})"
