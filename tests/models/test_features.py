@@ -183,7 +183,10 @@ def test_features_switch_off(features):
     assert lik(model.start_from(plain, x)) == pytest.approx(lik.on(model=plain)(x), abs=1e-8)
 
 
-@pytest.mark.parametrize("features", [("hidden", "cladogenesis", "trend"), ("pulse", "fossils", "miscoding")])
+@pytest.mark.parametrize(
+    "features",
+    [("hidden", "cladogenesis", "trend"), ("pulse", "fossils", "miscoding"), ("epochs", "curve", "function")],
+)
 def test_the_gradient_averages_zero_over_simulations(features):
     model, values = model_with(features, ancestors=True)
     process, root = model.process(values), cf.Root("equal", "herr_als")

@@ -119,5 +119,5 @@ def quantity_count(count: int) -> None:
     if count > MAX_RATES:
         raise InputError(
             f"The model would have {count:,} kinds of event, and the limit is {MAX_RATES:,}. Merge states, "
-            "or allow fewer changes, as with transitions='ordered'."
+            "or allow fewer changes, as with transitions='ordered' or max_range=2."
         )
