@@ -184,3 +184,9 @@ REFUSALS = [
 def test_refusals(call, message):
     with pytest.raises(cf.InputError, match=message):
         call()
+
+
+def test_a_file_saved_by_an_earlier_version():
+    lik = cf.load(Path(__file__).parents[1] / "fixtures" / "likelihood.cladeflow")
+    assert isinstance(lik.model, cf.HiSSE)
+    assert lik({"*": 0.2, "transition.slope": 0.1}) == pytest.approx(-15.570055461601054)
