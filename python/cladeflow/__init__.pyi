@@ -1,5 +1,13 @@
 from . import plot as plot
 from ._core import __version__ as __version__
+from .conclusions.adequacy import Adequacy as Adequacy
+from .conclusions.adequacy import adequacy as adequacy
+from .conclusions.compare import compare as compare
+from .conclusions.comparison import Comparison as Comparison
+from .conclusions.dependence import DependenceTest as DependenceTest
+from .conclusions.dependence import dependence_test as dependence_test
+from .conclusions.over_trees import TreeComparisons as TreeComparisons
+from .conclusions.standard import standard_set as standard_set
 from .data import Curve as Curve
 from .data import Traits as Traits
 from .data import Tree as Tree

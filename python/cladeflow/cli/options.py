@@ -72,6 +72,14 @@ def check_outputs(*paths: Path | None, overwrite: bool) -> None:
             raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
 
 
+def show(result: Any, as_json: bool) -> None:
+    """Prints a result as its text, or as its `to_dict()`."""
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        click.echo(result)
+
+
 def print_json(record: Mapping[str, Any]) -> None:
     """Prints one object. JSON has no infinity or NaN, so those become null."""
     click.echo(json.dumps(_finite(record), indent=2))

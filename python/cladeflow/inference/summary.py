@@ -82,9 +82,17 @@ def page(blocks: list[list[str]], conventions: Iterable[str], notes: Iterable[st
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def table(header: Sequence[str], rows: Rows, marks: Mapping[str, str] | None = None) -> list[str]:
+def table(
+    header: Sequence[str], rows: Mapping[str, Sequence[float | str]], marks: Mapping[str, str] | None = None
+) -> list[str]:
     """Aligned lines, without pandas, which takes longer to import than most fits take to run."""
-    cells = [header, *([name, *(f"{value:.4g}" for value in row)] for name, row in rows.items())]
+    cells = [
+        header,
+        *(
+            [name, *(each if isinstance(each, str) else f"{each:.4g}" for each in row)]
+            for name, row in rows.items()
+        ),
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = []
     for name, *values in cells if rows else ():

@@ -1,0 +1,31 @@
+"""`cladeflow adequacy`: could a fitted model have given its data?"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command()
+@click.argument("file", type=options.EXISTING_FILE)
+@click.option("-n", "--replicates", type=click.IntRange(1), default=499, help="Default: 499.")
+@click.option("--band", type=float, help="Sizes lie within a factor 1 + BAND of the tree's. Default: 0.1.")
+@options.run
+@options.output
+def command(file: Path, as_json: bool, save: Path | None, overwrite: bool, **given: Any) -> None:
+    """Simulate from a fit, and show where the real tree and traits fall among the replicates.
+
+    FILE is from `cladeflow fit --save`, or from `cladeflow compare --save`, whose best fit is taken.
+    """
+    from ..conclusions.adequacy import adequacy
+    from ..conclusions.comparison import Comparison
+    from ..runtime import load
+
+    options.check_outputs(save, overwrite=overwrite)
+    loaded = load(file)
+    result = adequacy(loaded.best if isinstance(loaded, Comparison) else loaded, **given)
+    if save:
+        result.save(save)
+    options.show(result, as_json)

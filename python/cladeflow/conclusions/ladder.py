@@ -1,0 +1,109 @@
+"""Several models of the same data: fitting each from the simpler ones, and how one lies within another."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..inference.fitting import Fit
+from ..inference.likelihood import Likelihood
+from ..inference.search import maximise
+from ..inference.space import Array, Problem
+from ..models.model import Model
+from ..runtime import Checkpoint, derive_seed, random_stream
+
+
+def fit_in_order(
+    likelihoods: Sequence[Likelihood],
+    made: Sequence[Fit],
+    starts: int | None,
+    seed: int,
+    executor: Executor | None,
+    checkpoint: Checkpoint | None,
+) -> list[Fit]:
+    """A fit for each. Those with fewer parameters go first, and they and `made` start the others off."""
+    fits: dict[int, Fit] = {}
+    for number, likelihood in sorted(enumerate(likelihoods), key=lambda pair: len(pair[1].names)):
+        model, own_seed = likelihood.model, derive_seed(seed, number) >> 24
+        simpler = [fit for fit in (*made, *fits.values()) if fit.n_params <= len(model.names)]
+        given = [start for fit in simpler for start in _starts_from(fit, model)]
+        optimum = maximise(
+            Problem.of(likelihood),
+            starts=None if starts is None else starts + len(given),
+            given=given,
+            seed=own_seed,
+            threads=likelihood.threads,
+            executor=executor,
+            checkpoint=checkpoint,
+        )
+        fits[number] = Fit(
+            model.names, optimum, own_seed, model, likelihood.tree, likelihood.data, likelihood.root
+        )
+    return [fits[number] for number in range(len(likelihoods))]
+
+
+def _starts_from(fit: Fit, model: Model) -> Iterator[Array]:
+    """The simpler fit itself, and also with new classes pulled apart, since no slope would part them."""
+    start = _embedded(fit.model, fit.x, model)
+    yield start
+    classes = model.family.hidden
+    if len(classes) > len(fit.model.family.hidden) > 1:
+        factors = {name: 1.4 if number % 2 else 0.7 for number, name in enumerate(classes)}
+        rates = (
+            each.parts.hidden if each.kind in ("birth", "death", "turnover") else None
+            for each in model.parameters
+        )
+        yield start * [factors.get(name or "", 1.0) for name in rates]
+
+
+def _embedded(source: Model, x: Array, model: Model) -> Array:
+    """With NaN for the parameters of which the source says nothing."""
+    values = model.start_from(source, x)
+    return np.array([values.get(name, np.nan) for name in model.names])
+
+
+class Nesting(NamedTuple):
+    """How a simpler model lies within a richer one."""
+
+    on_boundary: bool
+    """It holds some of the richer one's parameters at the end of their range."""
+    has_idle_parameters: bool
+    """Within it some have no effect, as the rate of change between two classes that are alike."""
+
+
+def nesting(simpler: Fit, richer: Fit) -> Nesting | None:
+    """None unless the richer model gives the simpler one's likelihood at an arbitrary point of it."""
+    if simpler.n_params > richer.n_params:
+        return None
+    random = random_stream(0)
+    x = _arbitrary_point(simpler, random)
+    start = _embedded(simpler.model, x, richer.model)
+    start = np.where(np.isnan(start), _arbitrary_point(richer, random), start)
+    try:
+        expected, (value, slope) = simpler.likelihood(x), richer.likelihood.value_and_grad(start)
+    except InputError:
+        return None
+    if not math.isclose(value, expected, rel_tol=1e-9, abs_tol=1e-5) or math.isinf(value):
+        return None
+    ends = np.array([(each.lower, each.upper) for each in richer.model.parameters]).reshape(-1, 2)
+    idle = np.abs(slope * richer.optimum.sizes) < 1e-9 * abs(value)
+    gains_classes = len(richer.model.family.hidden) > len(simpler.model.family.hidden)
+    return Nesting(bool((start[:, None] == ends).any()), gains_classes or bool(idle.any()))
+
+
+def _arbitrary_point(fit: Fit, random: np.random.Generator) -> Array:
+    """Near the estimates, with no two values alike and none on a bound."""
+    space = fit.space
+    step = np.minimum(fit.optimum.sizes, space.upper - space.lower) * random.uniform(0.05, 0.15, fit.n_params)
+    return np.asarray(np.where(fit.x + step < space.upper, fit.x + step, fit.x - step))
+
+
+def chi_squared_tail(statistic: float, df: int) -> float:
+    from scipy.special import chdtrc
+
+    return float(chdtrc(df, max(statistic, 0.0)))

@@ -1,0 +1,122 @@
+"""Neutral traits on the user's own tree, made to resemble the observed one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..data import TipData
+from ..inference.fitting import Fit
+from ..inference.history import History
+from ..inference.likelihood import Likelihood
+from ..inference.source import Source
+from ..models.process import Cached, Process, Pulse
+from ..runtime import derive_seed, random_stream
+from ..simulation import Simulator
+from .clades import Clades
+
+CANDIDATES = 40
+_BATCH_TIPS = 200_000
+_OBSERVATION = ("sampling", "reveal", "fossil_rate", "removal")
+
+
+@dataclass(frozen=True, eq=False)
+class NeutralTraits(Cached):
+    """Draws from a fit in which the trait has no effect.
+
+    How far a neutral trait can mislead depends on how common its states are and how often it changed, and a
+    rate fitted to a few changes fixes neither. So each draw is the nearest of several in those two respects,
+    which makes the test all but conditional on them.
+    """
+
+    fit: Fit
+
+    def draw(self, seed: int, replicate: int) -> TipData:
+        data = self.fit.data
+        batch = max(_BATCH_TIPS // len(data.kinds), 1)
+        nearest = [
+            self._nearest(self._states(derive_seed(seed, replicate, first), min(batch, CANDIDATES - first)))
+            for first in range(0, CANDIDATES, batch)
+        ]
+        return recorded_like(data, min(nearest, key=lambda pair: pair[0])[1])
+
+    def _nearest(self, states: np.ndarray) -> tuple[float, np.ndarray]:
+        distances = ((self._looks(states) - self._observed) ** 2).sum(axis=0)
+        return float(distances.min()), states[:, distances.argmin()]
+
+    def _looks(self, states: np.ndarray) -> np.ndarray:
+        """For each column of states by tip: the count of each state, and the changes, on a log scale."""
+        data = self.fit.data
+        shares = states[:, None] == np.arange(len(data.labels))[:, None]
+        shares[data.unknown[data.kinds]] = False
+        return np.asarray(np.log1p(np.vstack([shares.sum(axis=0), self._clades.changes(shares)])))
+
+    @cached_property
+    def _observed(self) -> np.ndarray:
+        data = self.fit.data
+        return self._looks(data.weights.argmax(axis=1)[data.kinds, None])
+
+    @cached_property
+    def _clades(self) -> Clades:
+        return Clades(self.fit.tree)
+
+    def _states(self, seed: int, count: int) -> np.ndarray:
+        """Tips by draws."""
+        source, process = self._source, self.fit.process
+        if isinstance(source, Simulator):
+            return np.column_stack([each.records() for each in source.core.draw(seed, 0, count, 1)])
+        states = source.stochastic_maps(count, seed=seed).state_numbers[:, : self.fit.n_tips].T
+        if process.miscoding is None:
+            return states
+        random, labels = random_stream(seed, 1), len(process.labels)
+        is_wrong = random.random(states.shape) < process.miscoding.astype(float)[states]
+        return np.asarray((states + is_wrong * random.integers(1, labels, states.shape)) % labels)
+
+    @cached_property
+    def _source(self) -> Simulator | History:
+        """A trait is simply run down the tree, unless the tree itself says something of its states. Then it
+        is drawn given the tree, as a stochastic map for tips that could be in any state."""
+        fit, data = self.fit, self.fit.data
+        at_root = fit.ancestral_states().iloc[-1].fillna(1).tolist()
+        if not _shows_in_tree(fit.process):
+            return Simulator(_trait_alone(fit.process), fit.tree, root_state=at_root)
+        kinds = data.unknown[data.kinds].astype(np.uint32)
+        blank = TipData(data.labels, kinds, np.ones((2, len(data.labels))), np.array([False, True]))
+        likelihood = Likelihood(fit.model, fit.tree, blank, root=replace(fit.root, weights=at_root))
+        return History((Source.at(likelihood, [fit.x]),))
+
+
+def _shows_in_tree(process: Process) -> bool:
+    """Whether states change at speciation, or differ in how they are sampled."""
+    by_state = (getattr(each, name) for each in process.classes for name in _OBSERVATION)
+    return process.changes_at_speciation or any(
+        each is not None and len(set(each.tolist())) > 1 for each in by_state
+    )
+
+
+def _trait_alone(process: Process) -> Process:
+    return Process(
+        process.states,
+        process.observed,
+        transitions=process.transitions,
+        miscoding=process.miscoding,
+        pulses=[Pulse(pulse.age, transition=pulse.transition) for pulse in process.pulses],
+        clades={clade: _trait_alone(inner) for clade, inner in process.clades.items()},
+    )
+
+
+def recorded_like(data: TipData, states: np.ndarray) -> TipData:
+    """These states, with each tip as unknown or as ambiguous as it is in the real data.
+
+    A tip's record is the real one, with the weights of its likeliest state and of its new state swapped.
+    """
+    count = len(data.labels)
+    pairs, kinds = np.unique(data.kinds.astype(np.int64) * count + states, return_inverse=True)
+    old, new = np.divmod(pairs, count)
+    weights, rows = data.weights[old], np.arange(len(pairs))
+    likeliest = weights.argmax(axis=1)
+    weights[rows, likeliest], weights[rows, new] = weights[rows, new], weights[rows, likeliest]
+    table, merged = np.unique(np.column_stack([weights, data.unknown[old]]), axis=0, return_inverse=True)
+    return TipData(data.labels, merged[kinds].astype(np.uint32), table[:, :-1].copy(), table[:, -1] > 0)
