@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from ..inference.replicates import Replicator
 from ..inference.space import Array
 from ..models import checks
 from ..runtime import Failure, PathLike, Saveable, fingerprint, run_tasks, split_failures, start_run
+from ..simulation import Simulator
 from .clades import Clades, gamma, imbalance
 
 if TYPE_CHECKING:
@@ -26,7 +29,9 @@ if TYPE_CHECKING:
 _AGES = 101
 _COLUMNS = ("observed", "median", "lower", "upper", "p_value")
 _RARE_SIZE = 1e-3
+_MOST_ATTEMPTS = 10_000
 _MEANINGS = {
+    "root_age": ("For its size, the tree is younger", "For its size, the tree is older"),
     "imbalance": ("The tree is more balanced", "The tree is less balanced"),
     "gamma": ("Splits lie deeper in the tree", "Splits crowd more towards the present"),
     "lineages": ("", "The count of lineages through time strays further"),
@@ -92,6 +97,11 @@ class Adequacy(Saveable):
     @property
     def notes(self) -> list[str]:
         notes = ["The model was fitted to these data, so p-values err on the side of passing it."]
+        if "root_age" in self.values:
+            notes.append(
+                "The model all but never gives a tree of both this age and this size, so replicates share "
+                "only its size."
+            )
         if self.accepted < _RARE_SIZE:
             notes.append(f"Only {self.accepted:.1g} of the simulated trees had about the real one's size.")
         if self.failures:
@@ -145,23 +155,17 @@ def adequacy(
 
     Args:
         band: Replicates have the tree's age, and its size to within a factor `1 + band`; by default 0.1.
+            Where the model cannot give both, they have its size alone, and the age is checked too.
     """
     if not isinstance(fit, Fit):
         raise InputError(
             f"Adequacy is that of one fit, such as comparison.best, not of a {type(fit).__name__}."
         )
     replicates = checks.whole_number(replicates, "replicates", 1, 10**7)
-    source = Replicator(fit.likelihood, fit.x, band)
     digest = fingerprint((fit.model, fit.tree, fit.data, fit.root, fit.x))
     opened, seed = start_run(checkpoint, seed, fit=digest, replicates=replicates, band=band)
     ages = np.linspace(0, fit.tree.root_age, 0 if fit.model.is_mk else _AGES, endpoint=False)
-    try:
-        source.draw(seed)
-    except OutOfRangeError as error:
-        raise InputError(
-            f"The model is inadequate: it does not give trees of this size. {error} To check the "
-            "rest, widen the range of sizes with band."
-        ) from None
+    source = _source(fit, band, seed)
     outcomes = run_tasks(
         _replicate,
         range(replicates),
@@ -178,7 +182,39 @@ def adequacy(
         logs = np.log1p(curves)
         strays = np.abs(logs - np.median(logs, axis=0)).mean(axis=1)
         values = {"imbalance": values["imbalance"], "gamma": values["gamma"], "lineages": strays} | values
+    if not isinstance(source, _OfAnyAge):
+        values.pop("root_age", None)
     return Adequacy(fit.model.title, values, ages, curves, len(results) / sum(attempts), failures, seed)
+
+
+class _OfAnyAge(Replicator):
+    """Trees of the real size, for a model that all but never has that size at the real age."""
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        of_age = Replicator(self.likelihood, self.x).simulator
+        living = np.count_nonzero(self.likelihood.tree.tip_ages == 0)
+        return replace(of_age, like=None, size=None, tips=int(living))
+
+
+def _source(fit: Fit, band: float | None, seed: int) -> Replicator:
+    source = Replicator(fit.likelihood, fit.x, band)
+    try:
+        if source.draw(seed).simulation.attempts < _MOST_ATTEMPTS or band is not None:
+            return source
+        fault = None
+    except OutOfRangeError as error:
+        fault = error
+    # Rates that depend on age, and clades, cannot do without the root's age.
+    with suppress(InputError):
+        (of_any_age := _OfAnyAge(fit.likelihood, fit.x)).draw(seed)
+        return of_any_age
+    if fault is not None:
+        raise InputError(
+            f"The model is inadequate: it does not give trees of this size. {fault} To check the rest, widen "
+            "the range of sizes with band."
+        )
+    return source
 
 
 def _replicate(
@@ -191,7 +227,9 @@ def _replicate(
 
 def _measure(likelihood: Likelihood, ages: Array) -> tuple[dict[str, float], np.ndarray]:
     tree, data = likelihood.tree, likelihood.data
-    values = {"imbalance": imbalance(tree), "gamma": gamma(tree)} if ages.size else {}
+    values = (
+        {"imbalance": imbalance(tree), "gamma": gamma(tree), "root_age": tree.root_age} if ages.size else {}
+    )
     if isinstance(data, TipData) and len(data.labels) > 1:
         shares = (data.weights / data.weights.sum(axis=1, keepdims=True) * ~data.unknown[:, None])[data.kinds]
         known = max(shares.sum(), 1)

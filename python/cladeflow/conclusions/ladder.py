@@ -49,10 +49,10 @@ def fit_in_order(
 
 def _starts_from(fit: Fit, model: Model) -> Iterator[Array]:
     """The simpler fit itself, and also with new classes pulled apart, since no slope would part them."""
-    start = _embedded(fit.model, fit.x, model)
+    start = embedded(fit.model, fit.x, model)
     yield start
     classes = model.family.hidden
-    if len(classes) > len(fit.model.family.hidden) > 1:
+    if len(classes) > len(fit.model.family.hidden):
         factors = {name: 1.4 if number % 2 else 0.7 for number, name in enumerate(classes)}
         rates = (
             each.parts.hidden if each.kind in ("birth", "death", "turnover") else None
@@ -61,7 +61,7 @@ def _starts_from(fit: Fit, model: Model) -> Iterator[Array]:
         yield start * [factors.get(name or "", 1.0) for name in rates]
 
 
-def _embedded(source: Model, x: Array, model: Model) -> Array:
+def embedded(source: Model, x: Array, model: Model) -> Array:
     """With NaN for the parameters of which the source says nothing."""
     values = model.start_from(source, x)
     return np.array([values.get(name, np.nan) for name in model.names])
@@ -82,7 +82,7 @@ def nesting(simpler: Fit, richer: Fit) -> Nesting | None:
         return None
     random = random_stream(0)
     x = _arbitrary_point(simpler, random)
-    start = _embedded(simpler.model, x, richer.model)
+    start = embedded(simpler.model, x, richer.model)
     start = np.where(np.isnan(start), _arbitrary_point(richer, random), start)
     try:
         expected, (value, slope) = simpler.likelihood(x), richer.likelihood.value_and_grad(start)

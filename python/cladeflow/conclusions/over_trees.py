@@ -110,11 +110,9 @@ class TreeComparisons(Saveable):
         heading = [
             f"{len(first.fits)} models by {CRITERIA[first.criterion]} on "
             f"{counted(len(self.comparisons), 'tree')} (seed {self.seed})",
-            *[
-                f"Models in which the trait matters hold {self.dependence_weight:.2f} of the weight, on average."
-            ]
-            * first.best.model.has_trait,
         ]
+        if first.best.model.has_trait:
+            heading.append(f"Models in which the trait matters hold {self.dependence_weight:.2f} on average.")
         rows = {name: [f"{value:.2f}" for value in row] for name, row in self._rows().items()}
         ranking = summary.table(
             ["", "share best", "mean weight", "95%: lower", "upper", "median delta"], rows
