@@ -37,44 +37,57 @@ pub fn binomial(count: u64, chance: f64, random: &mut Random) -> u64 {
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Column {
+pub struct Column<T> {
     cut: u64,
     /// Below the cut, and above it.
-    choices: [u32; 2],
+    choices: [T; 2],
+}
+
+impl<T> Column<T> {
+    #[inline(always)]
+    pub fn choose(&self, bits: u64) -> &T {
+        &self.choices[usize::from(bits >= self.cut)]
+    }
+}
+
+/// At least `fewest` equally likely columns. A choice of weight 0 is in none, whatever the rounding.
+pub fn alias_columns<T: Copy>(choices: impl Iterator<Item = (T, f64)>, fewest: usize) -> Vec<Column<T>> {
+    let mut choices: Vec<(T, f64)> = choices.filter(|&(_, weight)| weight > 0.0).collect();
+    if let Some(&(first, _)) = choices.first() {
+        choices.resize(choices.len().max(fewest), (first, 0.0));
+    }
+    let mean = choices.iter().map(|(_, weight)| weight).sum::<f64>() / choices.len() as f64;
+    choices.iter_mut().for_each(|(_, weight)| *weight /= mean);
+    let (mut short, mut tall): (Vec<_>, Vec<_>) = choices.iter().partition(|(_, height)| *height < 1.0);
+    let mut columns = Vec::with_capacity(choices.len());
+    while let (Some(&(low, height)), Some((high, spare))) = (short.last(), tall.last_mut()) {
+        short.pop();
+        columns.push(Column { cut: (height * u64::MAX as f64) as u64, choices: [low, *high] });
+        *spare -= 1.0 - height;
+        if *spare < 1.0 {
+            short.extend(tall.pop());
+        }
+    }
+    columns.extend(short.iter().chain(&tall).map(|&(choice, _)| Column { cut: 0, choices: [choice; 2] }));
+    columns
 }
 
 /// Walker's alias table: a weighted choice in constant time and with no branch.
 #[derive(Debug, Clone, Default)]
 pub struct Alias {
-    columns: Vec<Column>,
+    columns: Vec<Column<u32>>,
 }
 
 impl Alias {
-    /// A choice whose weight is 0 is never drawn, whatever the rounding.
     pub fn new(choices: impl Iterator<Item = (u32, f64)>) -> Self {
-        let mut choices: Vec<(u32, f64)> = choices.filter(|&(_, weight)| weight > 0.0).collect();
-        let mean = choices.iter().map(|(_, weight)| weight).sum::<f64>() / choices.len() as f64;
-        choices.iter_mut().for_each(|(_, weight)| *weight /= mean);
-        let (mut short, mut tall): (Vec<_>, Vec<_>) = choices.iter().partition(|(_, height)| *height < 1.0);
-        let mut columns = Vec::with_capacity(choices.len());
-        while let (Some(&(low, height)), Some((high, spare))) = (short.last(), tall.last_mut()) {
-            short.pop();
-            columns.push(Column { cut: (height * u64::MAX as f64) as u64, choices: [low, *high] });
-            *spare -= 1.0 - height;
-            if *spare < 1.0 {
-                short.extend(tall.pop());
-            }
-        }
-        columns.extend(short.iter().chain(&tall).map(|&(choice, _)| Column { cut: 0, choices: [choice; 2] }));
-        Self { columns }
+        Self { columns: alias_columns(choices, 0) }
     }
 
     /// The table must not be empty.
     #[inline(always)]
     pub fn choose(&self, bits: u64) -> u32 {
         let (index, fraction) = split_bits(bits, self.columns.len() as u64);
-        let column = &self.columns[index as usize];
-        column.choices[usize::from(fraction >= column.cut)]
+        *self.columns[index as usize].choose(fraction)
     }
 }
 

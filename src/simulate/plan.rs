@@ -8,6 +8,7 @@ use crate::process::{Formula, Process};
 /// The most lineages, sampled or not, that may be alive at once.
 pub const MAX_LINEAGES: u64 = 200_000_000;
 pub const MAX_EVENTS: u64 = 4_000_000_000;
+const RATES: RangeInclusive<f64> = 1e-100..=1e100;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Stop {
@@ -71,7 +72,13 @@ impl Plan {
             }
         };
         let sampling = processes.iter().flat_map(sampling).fold(0.0, f64::max);
+        let rates = processes.iter().flat_map(|process| &process.epochs[0].coefficients);
+        let fastest = rates.copied().fold(0.0, f64::max);
         match self.stop {
+            Stop::Tips(_) | Stop::Events(_) if fastest > 0.0 && !RATES.contains(&fastest) => refuse(format!(
+                "The largest rate is {fastest:e}, which would take ages out of a float's range. Use another \
+                 unit of time."
+            )),
             stop if sampling == 0.0 && (matches!(stop, Stop::Tips(_)) || !has_fossils(&processes)) => {
                 refuse("No living lineage is ever sampled. Give a sampling fraction above 0.".into())
             }

@@ -11,7 +11,7 @@ use rand::{Rng, RngExt};
 use rand_distr::Exp1;
 
 use super::census::Step;
-use super::draw::{Alias, below, split_bits};
+use super::draw::{Column, alias_columns, below, split_bits};
 use super::events::{Event, Pool};
 use super::genealogy::{Genealogy, Tally};
 use super::plan::{Plan, Stop};
@@ -22,19 +22,21 @@ use crate::workers::Random;
 /// Few enough proposals that their product stays within a float's range.
 const STRETCH: usize = 128;
 const MOST_LINEAGES: f64 = 4000.0;
+const MOST_EVENTS: usize = 200;
 /// The most proposals for each event, and for each lineage gained, that any state may need on average.
 const PROPOSALS_PER_EVENT: f64 = 4.0;
 const PROPOSALS_PER_GAIN: f64 = 40.0;
 
 /// An event or a blank.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Move {
-    from: Pool,
-    to: [Pool; 2],
     growth: i64,
+    event: u32,
+    from: Pool,
+    to: [u16; 2],
     /// What it adds to the empty slots, and to the log.
-    vacated: isize,
-    logged: usize,
+    vacated: i8,
+    logged: u8,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -76,11 +78,10 @@ struct State {
 }
 
 pub struct Roster {
-    /// The schedule's events, and then a blank for each pool.
     moves: Vec<Move>,
-    events: usize,
-    /// By pool, and last for an empty slot.
-    choices: Vec<Alias>,
+    /// An alias table of `width` columns for each pool, and last for an empty slot.
+    columns: Vec<Column<Move>>,
+    width: usize,
     rates: Vec<f64>,
     slot_rate: f64,
     /// About how many lineages a tree needs.
@@ -104,41 +105,45 @@ impl Roster {
         let least = |values: &[f64]| values.iter().copied().fold(f64::INFINITY, f64::min);
         let lineages = tips as f64 / least(sampling);
         let has_fossils = schedule.events.iter().any(|event| event.kind.is_fossil());
-        if lineages > MOST_LINEAGES || has_fossils || plan.complete || plan.history {
+        if lineages > MOST_LINEAGES
+            || steps.len() > MOST_EVENTS
+            || has_fossils
+            || plan.complete
+            || plan.history
+        {
             return None;
         }
         let pools = schedule.pools();
-        let mut moves: Vec<Move> = (schedule.events.iter().zip(steps))
-            .map(|(&Event { from, .. }, &Step { to, growth })| {
-                let vacated = to.iter().filter(|&&pool| pool as usize == pools).count() as isize - 1;
-                Move { from, to, growth, vacated, logged: 1 }
+        let moves: Vec<Move> = ((0..).zip(&schedule.events).zip(steps))
+            .map(|((event, &Event { from, .. }), &Step { to, growth })| {
+                let vacated = to.iter().filter(|&&pool| pool as usize == pools).count() as i8 - 1;
+                Move { growth, event, from, to: to.map(|pool| pool as u16), vacated, logged: 1 }
             })
             .collect();
         let (mut menus, mut rates, mut gains) = (vec![vec![]; pools + 1], vec![0.0; pools], vec![0.0; pools]);
-        for (event, rate) in (0..).zip(schedule.rates_at(0, 0.0)) {
-            let Move { from, vacated, .. } = moves[event as usize];
-            menus[from as usize].push((event, rate));
+        for (step @ &Move { from, vacated, .. }, rate) in moves.iter().zip(schedule.rates_at(0, 0.0)) {
+            menus[from as usize].push((*step, rate));
             rates[from as usize] += rate;
-            gains[from as usize] -= rate * vacated as f64;
+            gains[from as usize] -= rate * f64::from(vacated);
         }
         let slot_rate = rates.iter().copied().fold(0.0, f64::max);
         if slot_rate > f64::min(PROPOSALS_PER_EVENT * least(&rates), PROPOSALS_PER_GAIN * least(&gains)) {
             return None;
         }
         for (from, menu) in (0..).zip(&mut menus) {
-            menu.push((moves.len() as u32, slot_rate - rates.get(from as usize).unwrap_or(&0.0)));
-            let to = [from, pools as Pool];
-            moves.push(Move { from, to, growth: 0, vacated: 0, logged: 0 });
+            let blank = Move { from, to: [from as u16, pools as u16], ..Move::default() };
+            menu.push((blank, slot_rate - rates.get(from as usize).unwrap_or(&0.0)));
         }
-        let choices = menus.into_iter().map(|menu| Alias::new(menu.into_iter())).collect();
-        Some(Self { moves, events: steps.len(), choices, rates, slot_rate, lineages: lineages as usize })
+        let width = menus.iter().map(Vec::len).max()?;
+        let columns = menus.into_iter().flat_map(|menu| alias_columns(menu.into_iter(), width)).collect();
+        Some(Self { moves, columns, width, rates, slot_rate, lineages: lineages as usize })
     }
 
     /// From the root's `split`, after which the size is `size`, until it is `target`. Nothing if all die.
     pub fn grow(&self, split: u32, size: i64, target: i64, random: &mut Random) -> Option<Growth> {
         let empty = self.rates.len() as Pool;
         let mut slots = vec![Slot { held: empty, vacant: 0 }; 2 * self.lineages + 16];
-        [slots[0].held, slots[1].held] = self.moves[split as usize].to;
+        [slots[0].held, slots[1].held] = self.moves[split as usize].to.map(Pool::from);
         let mut log = Vec::with_capacity(4 * self.lineages + STRETCH);
         log.push(Entry { product: 1.0, event: split, slots: [0, 1] });
         let (mut stretches, mut age, mut used) = (Vec::with_capacity(32), 0.0, 2);
@@ -168,7 +173,7 @@ impl Roster {
             return None;
         }
         slots.truncate(used);
-        let mut living = vec![0; self.choices.len()];
+        let mut living = vec![0; self.rates.len() + 1];
         slots.iter().for_each(|slot| living[slot.held as usize] += 1);
         living.pop();
         let total: f64 = living.iter().zip(&self.rates).map(|(&count, rate)| count as f64 * rate).sum();
@@ -185,7 +190,7 @@ impl Roster {
         log: &mut [MaybeUninit<Entry>; STRETCH],
         shared: &mut Random,
     ) -> usize {
-        let (moves, choices, used) = (&self.moves[..], &self.choices[..], slots.len() as u64 - 1);
+        let (columns, width, used) = (&self.columns[..], self.width, slots.len() as u64 - 1);
         // Local copies stay in registers.
         let (mut random, State { mut size, mut vacancies, .. }) = (shared.clone(), *state);
         let (mut product, mut logged) = (1.0, 0);
@@ -197,14 +202,15 @@ impl Roster {
             let bits = random.next_u64();
             product *= (f64::from(bits as u32) + 0.5) / (1u64 << 32) as f64;
             let (slot, bits) = split_bits(bits, used);
-            let event = choices[slots[slot as usize].held as usize].choose(bits);
-            let (step, spare) = (&moves[event as usize], slots[vacancies - 1].vacant);
-            slots[slot as usize].held = step.to[0];
-            slots[usize::from(spare)].held = step.to[1];
+            let (column, bits) = split_bits(bits, width as u64);
+            let step = columns[slots[slot as usize].held as usize * width + column as usize].choose(bits);
+            let spare = slots[vacancies - 1].vacant;
+            slots[slot as usize].held = step.to[0].into();
+            slots[usize::from(spare)].held = step.to[1].into();
             slots[vacancies].vacant = slot as u16;
-            vacancies = vacancies.wrapping_add_signed(step.vacated);
-            log[logged % STRETCH].write(Entry { product, event, slots: [slot as u16, spare] });
-            logged += step.logged;
+            vacancies = vacancies.wrapping_add_signed(step.vacated.into());
+            log[logged % STRETCH].write(Entry { product, event: step.event, slots: [slot as u16, spare] });
+            logged += usize::from(step.logged);
             size += step.growth;
         }
         (*shared, *state) = (random, State { size, vacancies, product });
@@ -234,7 +240,7 @@ impl Roster {
             next += usize::from(is_tip);
         }
 
-        let mut tallies = vec![Tally::default(); self.events];
+        let mut tallies = vec![Tally::default(); self.moves.len()];
         for stretch in stretches.iter().rev() {
             let first = next;
             for &Entry { product, event, slots: [own, spare] } in log[stretch.entries.clone()].iter().rev() {
@@ -246,7 +252,8 @@ impl Roster {
                 // The last write to a node's parent is the one that joins it.
                 (parents[left as usize], parents[right as usize]) = (next as i32, next as i32);
                 (ages[next], pools[next]) = (product, from);
-                let changes = ((left != none) & (to[0] != from)) | ((right != none) & (to[1] != from));
+                let changes =
+                    ((left != none) & (to[0] != from as u16)) | ((right != none) & (to[1] != from as u16));
                 let tally = &mut tallies[event as usize];
                 tally.total += 1;
                 tally.in_tree += u64::from(joins | (changes & (next < nodes)));

@@ -89,6 +89,7 @@ class Simulator(Cached):
 
     def _of_trees(self) -> _core.Simulator:
         if self.tree is not None:
+            checked_tree(self.tree, "The second argument")
             raise InputError(
                 "A process with speciation grows its own tree. For a trait on this tree, leave out birth and "
                 "death (Mk). For trees of its age, give it as like=."
