@@ -235,20 +235,20 @@ def test_a_size_out_of_reach_is_refused_once(observed):
         fit.bootstrap(1000, seed=1)
 
 
-def test_the_command_runs_and_merges(fit, result, tmp_path):
-    def run(*arguments):
-        return CliRunner().invoke(main, ["bootstrap", *map(str, arguments)])
+def test_the_commands_run_and_merge(fit, result, observed, tmp_path, monkeypatch):
+    def run(line):
+        return CliRunner().invoke(main, line.split())
 
-    fit.save(tmp_path / "fit")
-    result.save(tmp_path / "first")
-    assert "4 replicates" in run(tmp_path / "fit", "-n", 4, "--seed", 2, "--save", tmp_path / "second").stdout
-    record = json.loads(
-        run(tmp_path / "first", tmp_path / "second", "--quantity", DIFFERENCE, "--json").stdout
-    )
+    monkeypatch.chdir(tmp_path)
+    for name, saved in {"fit": fit, "first": result, "tree": observed.tree}.items():
+        saved.save(name)
+    assert "4 replicates" in run("bootstrap fit -n 4 --seed 2 --save second").stdout
+    assert "63 replicates" in run("merge first second --save all").stdout
+    record = json.loads(run("bootstrap all --quantity birth[1]/birth[0] --json").stdout)
     assert (record["n_replicates"], record["seeds"]) == (63, [1, 2])
-    assert list(record["intervals"]) == [*fit.names, DIFFERENCE]
-    for arguments in (["fit", "first"], ["first", "-n5"], ["fit", "--quantity=speed"]):
-        assert run(*(each if "-" in each else tmp_path / each for each in arguments)).exit_code == 2
+    assert list(record["intervals"]) == [*fit.names, "birth[1]/birth[0]"]
+    for arguments in ("tree", "first -n 5", "fit --quantity speed"):
+        assert run(f"bootstrap {arguments}").exit_code == 2
 
 
 def test_the_plants(published):

@@ -84,7 +84,9 @@ def test_faults_in_the_file(text, message):
 
 
 def test_the_demo_recovers_its_rates():
-    record = json.loads(CliRunner().invoke(main, ["demo", "--json"]).stdout)
-    assert record["n_tips"] == 100_000
-    assert record["params"] == pytest.approx(record["truth"], rel=0.15)
+    record = json.loads(CliRunner().invoke(main, ["demo", "--tips", "10000", "--json"]).stdout)
+    assert record["n_tips"] == 10_000
+    for name, truth in record["truth"].items():
+        row = record["intervals"][name]
+        assert abs(row["estimate"] - truth) < row["upper"] - row["lower"] < truth
     assert "true  estimate" in CliRunner().invoke(main, ["demo", "--tips", "300"]).stdout

@@ -115,27 +115,33 @@ def scores(model, count, *, seed=1, at=None, **options):
     return np.array([likelihood.value_and_grad(x if at is None else at)[1] for likelihood in likelihoods])
 
 
-def off_zero(model, gradients):
+def off_zero(model, gradients, limit=3.5):
     # A parameter that the gradient ignores would pass unseen.
     assert np.ptp(gradients, axis=0).all()
-    return {name: z for name, z in zip(model.names, z_score(gradients, 0), strict=True) if not abs(z) < 4.5}
+    return {name for name, z in zip(model.names, z_score(gradients, 0), strict=True) if not abs(z) < limit}
+
+
+def biased(model, count, **options):
+    """Scores are skewed, so a small sample only raises suspects. A fresh and larger one decides."""
+    suspects = off_zero(model, scores(model, count, **options), limit=3)
+    return suspects and suspects & off_zero(model, scores(model, 8 * count, seed=2, **options))
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_each_model(name):
     model = MODELS[name]
-    assert not off_zero(model, scores(model, 400 if len(model.labels) < 20 else 60))
+    assert not biased(model, 300 if len(model.labels) < 20 else 60)
 
 
 @pytest.mark.parametrize("names", FEATURE_SETS, ids=" and ".join)
 def test_each_feature_and_each_pair(names):
     model = with_features(names)
-    assert not off_zero(model, scores(model, 200))
+    assert not biased(model, 150)
 
 
 def test_gillespie_with_every_feature():
     model = with_features([name for name in FEATURES if name != "fossils without ancestors"])
-    assert not off_zero(model, scores(model, 500, method="gillespie"))
+    assert not biased(model, 300, method="gillespie")
 
 
 def test_a_clade_once_its_founding_is_taken_out():
@@ -165,4 +171,4 @@ def test_a_clade_once_its_founding_is_taken_out():
 
 def test_a_wrong_rate_shows():
     model = MODELS["BiSSE"]
-    assert "birth[0]" in off_zero(model, scores(model, 250, at=truth(model) * [1.25, 1, 1, 1, 1, 1]))
+    assert "birth[0]" in biased(model, 150, at=truth(model) * [1.25, 1, 1, 1, 1, 1])

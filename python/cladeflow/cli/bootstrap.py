@@ -1,4 +1,4 @@
-"""`cladeflow bootstrap`: intervals from a saved fit, or from the saved runs of several jobs."""
+"""`cladeflow bootstrap`: intervals for a saved fit, by simulation."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from . import options
 
 
 @click.command()
-@click.argument("files", type=options.EXISTING_FILE, nargs=-1, required=True)
+@click.argument("file", type=options.EXISTING_FILE)
 @click.option("-n", "--replicates", type=click.IntRange(1), help="Default: 200.")
 @click.option("--band", type=float, help="Sizes lie within a factor 1 + BAND of the tree's. Default: 0.1.")
 @click.option("--starts", type=click.IntRange(1), help="For each replicate. Default: 1, or 8 if hidden.")
@@ -21,7 +21,7 @@ from . import options
 @options.run
 @options.output
 def command(
-    files: tuple[Path, ...],
+    file: Path,
     quantity: tuple[str, ...],
     level: float,
     as_json: bool,
@@ -31,29 +31,23 @@ def command(
 ) -> None:
     """Get intervals by fitting again to data simulated at the estimates.
 
-    FILES is one fit from `cladeflow fit --save`. Or it is one or more saved bootstraps, which are merged.
+    FILE is from `cladeflow fit --save`. A saved bootstrap serves too, for other quantities or another level.
     """
     from ..inference.bootstrap import Bootstrap
     from ..inference.estimate import Estimate
     from ..runtime import load
 
     options.check_outputs(save, overwrite=overwrite)
-    first, *others = (load(path) for path in files)
+    result = load(file)
     given = {name: value for name, value in run.items() if value is not None}
-    if isinstance(first, Estimate) and not others:
+    if isinstance(result, Estimate):
         for text in quantity:  # A slip should show before the work.
-            first.value(text)
-        result = first.bootstrap(given.pop("replicates", 200), **given)
-    elif not isinstance(first, Bootstrap):
-        raise InputError(
-            "Give one file from `cladeflow fit --save`, or files from `cladeflow bootstrap --save`."
-        )
-    elif unused := sorted(given.keys() - {"threads"}):
-        raise InputError(
-            f"Saved bootstraps are only merged, so {unused[0]} has no use. Give the fit to run more."
-        )
-    else:
-        result = first.merge(*others)
+            result.value(text)
+        result = result.bootstrap(given.pop("replicates", 200), **given)
+    elif not isinstance(result, Bootstrap):
+        raise InputError(f"{file} holds a {type(result).__name__}. Give a file from `cladeflow fit --save`.")
+    elif given.keys() - {"threads"}:
+        raise InputError(f"{file} holds a finished bootstrap. To run more replicates, give the fit.")
     if save is not None:
         result.save(save)
     asked = [*result.fit.names, *quantity]
