@@ -19,7 +19,7 @@ def standard(uneven):
 
 @pytest.fixture(scope="module")
 def pair(dependent):
-    return cf.compare(dependent.tree, dependent.traits, models=PAIR, starts=8, seed=1)
+    return cf.compare(dependent.tree, dependent.traits, models=PAIR, starts=2, seed=1)
 
 
 def test_the_standard_set_blames_hidden_classes_for_a_fast_clade(standard):
@@ -97,7 +97,7 @@ def test_states_and_rates_are_averaged_by_weight(standard):
 
 def test_fits_and_models_mix(pair, dependent):
     mixed = cf.compare(
-        dependent.tree, dependent.traits, models=[pair["No dependence"], BISSE], starts=8, seed=2
+        dependent.tree, dependent.traits, models=[pair["No dependence"], BISSE], starts=2, seed=2
     )
     assert mixed["No dependence"] is pair["No dependence"]
     assert mixed["BiSSE"].loglik == pytest.approx(pair["BiSSE"].loglik, abs=1e-4)
@@ -139,7 +139,7 @@ def test_a_set_of_trees_gives_one_table(pair, dependent):
     gapped = cf.Tree.from_newick("((t1:1,t2:2):1,t3:3);")
     with ThreadPoolExecutor(2) as pool:
         result = cf.compare(
-            [tree, gapped, older], dependent.traits, models=PAIR, starts=8, seed=1, executor=pool
+            [tree, gapped, older], dependent.traits, models=PAIR, starts=2, seed=1, executor=pool
         )
     assert [failure.number for failure in result.failures] == [1] and "Tree 1 has no" in repr(result)
     assert np.allclose(result.table.loc[2, "delta"], pair.table["delta"], atol=1e-3)
@@ -155,8 +155,8 @@ def test_it_resumes_saves_and_pickles(pair, dependent, tmp_path):
             dependent.tree, dependent.traits, models=PAIR, checkpoint=tmp_path / "run", **options
         )
 
-    run(starts=8, seed=1).save(tmp_path / "saved")
-    for copy in (run(starts=8), cf.load(tmp_path / "saved"), pickle.loads(pickle.dumps(pair))):
+    run(starts=2, seed=1).save(tmp_path / "saved")
+    for copy in (run(starts=2), cf.load(tmp_path / "saved"), pickle.loads(pickle.dumps(pair))):
         assert repr(copy) == repr(pair) and copy.table.equals(pair.table)
     with pytest.raises(cf.InputError, match="differs in: starts"):
         run(starts=4)

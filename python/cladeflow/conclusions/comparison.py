@@ -17,10 +17,9 @@ from ..inference.fitting import Fit
 from ..inference.history import Historic
 from ..inference.search import SAME
 from ..inference.source import Source
-from ..models.family import DIVERSIFICATION
 from ..models.process import Cached
 from ..runtime import Saveable
-from .ladder import Nesting, chi_squared_tail, nesting
+from .ladder import Nesting, chi_squared_tail, is_dependent, nesting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -126,7 +125,7 @@ class Comparison(Cached, Historic, Saveable):
     @property
     def dependence_weight(self) -> float:
         """The summed weight of the models in which the trait matters."""
-        return sum(weight for name, weight in self.weights.items() if is_dependent(self.fits[name]))
+        return sum(weight for name, weight in self.weights.items() if is_dependent(self.fits[name].model))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -146,7 +145,7 @@ class Comparison(Cached, Historic, Saveable):
                     **{column: getattr(fit, column) for column in ("n_params", "loglik", *CRITERIA)},
                     "delta": getattr(fit, self.criterion) - getattr(self.best, self.criterion),
                     "weight": weight,
-                    "trait_dependent": is_dependent(fit),
+                    "trait_dependent": is_dependent(fit.model),
                     "converged": fit.converged,
                     "same_as": self.collapsed.get(name, ""),
                 }
@@ -180,15 +179,15 @@ class Comparison(Cached, Historic, Saveable):
     def _is_outdone(self, simpler: str, richer: str) -> bool:
         """Whether this tests the trait against a null that another without the trait beats."""
         null = self.fits[simpler]
-        rivals = (fit for fit in self.fits.values() if not is_dependent(fit))
-        tests_trait = is_dependent(self.fits[richer]) and not is_dependent(null)
+        rivals = (fit for fit in self.fits.values() if not is_dependent(fit.model))
+        tests_trait = is_dependent(self.fits[richer].model) and not is_dependent(null.model)
         return tests_trait and any(fit.aic < null.aic - 2 for fit in rivals)
 
     @property
     def verdict(self) -> str:
         name, share = self.best_name, self.dependence_weight
         text = f"{name} is best by {CRITERIA[self.criterion]}, with a weight of {self.weights[name]:.2f}."
-        if len({is_dependent(fit) for fit in self.fits.values()}) > 1:
+        if len({is_dependent(fit.model) for fit in self.fits.values()}) > 1:
             reading = "which leaves the question open" if 1 - _CLEAR < share < _CLEAR else ""
             text += f" Models in which the trait matters hold {share:.2f} in all{reading and ', '}{reading}."
         return text
@@ -210,8 +209,8 @@ class Comparison(Cached, Historic, Saveable):
             notes.append(
                 f"Only one start reached the best value of {listed(lone)}. More starts may find better."
             )
-        if is_dependent(self.best):
-            sets = [len(fit.model.family.hidden) for fit in self.fits.values() if not is_dependent(fit)]
+        if is_dependent(self.best.model):
+            sets = [len(fit.model.family.hidden) for fit in self.fits.values() if not is_dependent(fit.model)]
             if max(sets, default=0) < len(self.best.model.family.cells):
                 notes.append(
                     f"No model without the trait has as many sets of rates as {self.best_name}, which may "
@@ -256,12 +255,3 @@ class Comparison(Cached, Historic, Saveable):
         }
         blocks = [heading, ranking, summary.table(["Likelihood-ratio tests", "ratio", "df", "p"], tests)]
         return summary.page(blocks, self.best.conventions, self.notes)
-
-
-def is_dependent(fit: Fit) -> bool:
-    """Whether the model lets speciation or extinction differ between the trait's states."""
-    groups: dict[Any, list[Any]] = {}
-    for name, value in fit.model.constraints.values.items():
-        if name.rate in (*DIVERSIFICATION, "survival") and name.state:
-            groups.setdefault(name._replace(state=None), []).append(value)
-    return any(any(each != values[0] for each in values) for values in groups.values())

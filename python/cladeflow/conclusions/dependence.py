@@ -19,9 +19,8 @@ from ..inference.root import Root
 from ..inference.space import Array, Problem, Space
 from ..models import checks
 from ..models.model import Model
-from ..models.parameters import Parameter
 from ..runtime import Failure, PathLike, Saveable, derive_seed, run_tasks, split_failures, start_run
-from .ladder import chi_squared_tail, embedded, fit_in_order
+from .ladder import chi_squared_tail, embedded, fit_in_order, source_starts
 from .neutral import NeutralTraits
 from .standard import base_model
 
@@ -214,17 +213,9 @@ class _Ratio:
 
     @classmethod
     def of(cls, null: Fit, fit: Fit) -> _Ratio:
-        """The starts are the null's estimates, and beside them each state in turn as the fast source of the
-        others, where a second optimum often lies."""
         given = embedded(null.model, null.x, fit.model)
         center = np.where(np.isnan(given), fit.x, given)
-        starts = [center]
-        for state in fit.model.labels:
-            factors = np.array([_as_source(each, state) for each in fit.model.parameters])
-            is_change = np.array([each.kind == "transition" for each in fit.model.parameters])
-            floor = np.where(is_change, null.optimum.units.transition, null.optimum.units.splits / 3)
-            starts.append(np.where(factors == 1, center, np.maximum(center, floor) * factors))
-        return cls(null, fit, tuple(starts))
+        return cls(null, fit, (center, *source_starts(center, fit.model, null.optimum.units)))
 
     def __call__(self, data: TipData) -> float:
         null, full = (
@@ -236,16 +227,6 @@ class _Ratio:
         if not math.isfinite(upper - lower):
             raise InputError("The null's estimates cannot give this trait.")
         return 2 * max(upper - lower, 0.0)
-
-
-def _as_source(parameter: Parameter, state: str) -> float:
-    """The factor on a parameter that makes a state diversify fast, and be left but hardly entered."""
-    origin, _, target = (parameter.parts.state or "").partition("->")
-    if parameter.kind in ("birth", "death", "turnover") and origin:
-        return 1.5 if origin == state else 0.5
-    if parameter.kind == "transition" and target and len(parameter.members) == 1:
-        return 3.0 if origin == state else 0.02 if target == state else 1.0
-    return 1.0
 
 
 def _replicate(shared: tuple[_Ratio, NeutralTraits, int], number: int) -> float:

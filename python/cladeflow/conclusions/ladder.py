@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from ..errors import InputError
 from ..inference.fitting import Fit
 from ..inference.likelihood import Likelihood
 from ..inference.search import maximise
-from ..inference.space import Array, Problem
+from ..inference.space import Array, Problem, Units
+from ..models.family import DIVERSIFICATION
 from ..models.model import Model
+from ..models.parameters import Parameter
 from ..runtime import Checkpoint, derive_seed, random_stream
 
 
@@ -48,10 +50,12 @@ def fit_in_order(
 
 
 def _starts_from(fit: Fit, model: Model) -> Iterator[Array]:
-    """The simpler fit itself, and also with new classes pulled apart, since no slope would part them."""
+    """The simpler fit itself; and with the new states or classes pulled apart, as no slope may do."""
     start = embedded(fit.model, fit.x, model)
     yield start
     classes = model.family.hidden
+    if len(classes) == len(fit.model.family.hidden) and is_dependent(model) and not is_dependent(fit.model):
+        yield from source_starts(start, model, fit.optimum.units)
     if len(classes) > len(fit.model.family.hidden):
         factors = {name: 1.4 if number % 2 else 0.7 for number, name in enumerate(classes)}
         rates = (
@@ -59,6 +63,26 @@ def _starts_from(fit: Fit, model: Model) -> Iterator[Array]:
             for each in model.parameters
         )
         yield start * [factors.get(name or "", 1.0) for name in rates]
+
+
+def source_starts(center: Array, model: Model, units: Units) -> Iterator[Array]:
+    """Each state in turn as the fast source of the others, where a second optimum often lies."""
+    floors = [
+        units.transition if each.kind == "transition" else units.splits / 3 for each in model.parameters
+    ]
+    for state in model.labels:
+        factors = np.array([_as_source(each, state) for each in model.parameters])
+        yield np.where(factors == 1, center, np.maximum(center, floors) * factors)
+
+
+def _as_source(parameter: Parameter, state: str) -> float:
+    """The factor on a parameter that makes a state diversify fast, and be left but hardly entered."""
+    origin, _, target = (parameter.parts.state or "").partition("->")
+    if parameter.kind in ("birth", "death", "turnover") and origin:
+        return 1.5 if origin == state else 0.5
+    if parameter.kind == "transition" and target and len(parameter.members) == 1:
+        return 3.0 if origin == state else 0.02 if target == state else 1.0
+    return 1.0
 
 
 def embedded(source: Model, x: Array, model: Model) -> Array:
@@ -101,6 +125,15 @@ def _arbitrary_point(fit: Fit, random: np.random.Generator) -> Array:
     space = fit.space
     step = np.minimum(fit.optimum.sizes, space.upper - space.lower) * random.uniform(0.05, 0.15, fit.n_params)
     return np.asarray(np.where(fit.x + step < space.upper, fit.x + step, fit.x - step))
+
+
+def is_dependent(model: Model) -> bool:
+    """Whether the model lets speciation or extinction differ between the trait's states."""
+    groups: dict[Any, list[Any]] = {}
+    for name, value in model.constraints.values.items():
+        if name.rate in (*DIVERSIFICATION, "survival") and name.state:
+            groups.setdefault(name._replace(state=None), []).append(value)
+    return any(any(each != values[0] for each in values) for values in groups.values())
 
 
 def chi_squared_tail(statistic: float, df: int) -> float:
