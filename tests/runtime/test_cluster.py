@@ -1,10 +1,15 @@
+import itertools
+import json
 import os
 import signal
 import time
 
 import numpy as np
 import pytest
-from cladeflow.runtime import Failure, run_tasks, thread_count
+from analyses import ANALYSES, fitted, unbroken
+from cladeflow.cli import main
+from cladeflow.runtime import Failure, fingerprint, run_tasks, thread_count
+from click.testing import CliRunner
 from loopback import loopback_cluster
 
 
@@ -38,15 +43,33 @@ def test_items_arrive_as_they_are_and_a_failure_is_reported(cluster):
     assert outcomes == ["abc", Failure(1, "IndexError", "list index out of range"), "abc"]
 
 
+@pytest.mark.parametrize("name", ANALYSES)
+def test_analyses_give_the_numbers_of_a_local_run(name, cluster):
+    def executed():
+        return sum(cluster.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    before = executed()
+    assert fingerprint(ANALYSES[name](executor=cluster.client)) == fingerprint(unbroken(name))
+    assert executed() > before + 1
+
+
+def test_the_command_line_reaches_the_scheduler(cluster, tmp_path):
+    fitted().save(tmp_path / "fit")
+    line = ["bootstrap", str(tmp_path / "fit"), "-n6", "--seed=1", "--json", "--scheduler", cluster.address]
+    record = json.loads(CliRunner().invoke(main, line, catch_exceptions=False).stdout)
+    assert record["intervals"] == unbroken("bootstrap").to_dict()["intervals"]
+
+
 def test_a_killed_worker_loses_no_result(cluster):
-    def task(victim, item):
-        time.sleep(0.02)
-        victim["done"] += 1
-        if os.getpid() == victim["pid"] and victim["done"] == 3:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return item**2
+    def die_at_the_fourth_task():
+        from cladeflow.runtime.job import Job
+
+        run, calls = Job.run, itertools.count(1)
+        Job.run = lambda *task: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 4 else run(*task)
 
     victim = cluster.workers[0]
-    results = run_tasks(task, range(30), shared={"pid": victim.pid, "done": 0}, executor=cluster.client)
+    (address,) = [address for address, pid in cluster.client.run(os.getpid).items() if pid == victim.pid]
+    cluster.client.run(die_at_the_fourth_task, workers=[address])
+    result = fitted().bootstrap(30, seed=1, executor=cluster.client)
     assert victim.wait(10) == -signal.SIGKILL
-    assert results == [item**2 for item in range(30)]
+    assert result.replicates.equals(fitted().bootstrap(30, seed=1).replicates)
