@@ -1,8 +1,10 @@
 """Every long analysis at a small size, as a function of `threads`, `executor` and `checkpoint`."""
 
+from dataclasses import replace
 from functools import cache
 
 import cladeflow as cf
+from cladeflow.runtime import fingerprint
 
 MODEL = cf.BiSSE(["a", "b"], sampling=1)
 PROCESS = MODEL.process([1, 2, 0.3, 0.6, 0.2, 0.2])
@@ -40,6 +42,11 @@ ANALYSES = {
     "sample_regimes": lambda **run: cf.sample_regimes(trees(1)[0], sampling=1, **CHAINS, **run),
     "rate_shifts": lambda **run: cf.rate_shifts(trees(1)[0], sampling=1, levels=2, starts=4, seed=1, **run),
 }
+
+
+def digest(result):
+    """Of all that a result holds, but for the threads that it would go on to use."""
+    return fingerprint(replace(result, threads=None) if hasattr(result, "threads") else result)
 
 
 @cache

@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 import pytest
-from analyses import ANALYSES, fitted, unbroken
+from analyses import ANALYSES, digest, fitted, unbroken
 from cladeflow.cli import main
-from cladeflow.runtime import Failure, fingerprint, run_tasks, thread_count
+from cladeflow.runtime import Failure, run_tasks, thread_count
 from click.testing import CliRunner
 from loopback import loopback_cluster
 
@@ -49,7 +49,7 @@ def test_analyses_give_the_numbers_of_a_local_run(name, cluster):
         return sum(cluster.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
     before = executed()
-    assert fingerprint(ANALYSES[name](executor=cluster.client)) == fingerprint(unbroken(name))
+    assert digest(ANALYSES[name](executor=cluster.client)) == digest(unbroken(name))
     assert executed() > before + 1
 
 

@@ -8,8 +8,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import cladeflow as cf
 import pytest
-from analyses import ANALYSES, MODEL, PROCESS, YULE, fitted, simulated, unbroken
-from cladeflow.runtime import checkpoint, fingerprint
+from analyses import ANALYSES, MODEL, PROCESS, YULE, digest, fitted, simulated, unbroken
+from cladeflow.runtime import checkpoint
 from cladeflow.runtime.job import Job
 
 pytestmark = [
@@ -46,7 +46,7 @@ def test_a_killed_run_resumes_to_the_same_result(name, tmp_path, monkeypatch):
     monkeypatch.setattr(Job, "run", lambda *task: tasks.append(task) or run(*task))
     counts = []
     for _ in ("resumed", "finished"):
-        assert fingerprint(ANALYSES[name](threads=2, checkpoint=path)) == fingerprint(expected)
+        assert digest(ANALYSES[name](threads=2, checkpoint=path)) == digest(expected)
         counts.append(len(tasks))
         tasks.clear()
     assert counts[0] > counts[1]
@@ -85,7 +85,7 @@ def parallel_work():
     """Enough tips for the core's own threads."""
     tree, traits = simulated(50_000)
     sizes = [each.tree.n_tips for each in cf.simulate_many(PROCESS, 50, age=2, seed=1, threads=2)]
-    return cf.loglik(PROCESS, tree, traits, threads=2), sizes, fingerprint(ANALYSES["fit"](threads=2))
+    return cf.loglik(PROCESS, tree, traits, threads=2), sizes, digest(ANALYSES["fit"](threads=2))
 
 
 def test_threads_work_after_a_fork():
@@ -96,7 +96,7 @@ def test_threads_work_after_a_fork():
 def test_a_pool_of_fresh_processes_gives_the_same_results():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for name in ("fit", "bootstrap"):
-            assert fingerprint(ANALYSES[name](executor=pool)) == fingerprint(unbroken(name))
+            assert digest(ANALYSES[name](executor=pool)) == digest(unbroken(name))
         assert pool.submit(cf.fit, MODEL, *simulated(), seed=1).result().params == fitted().params
 
 
@@ -106,4 +106,4 @@ def test_python_threads_share_one_likelihood_and_run_analyses_at_once():
     with ThreadPoolExecutor(4) as pool:
         analyses = [pool.submit(ANALYSES[name]) for name in names]
         assert list(pool.map(likelihood, points)) == list(map(likelihood, points))
-    assert [fingerprint(each.result()) for each in analyses] == [fingerprint(unbroken(name)) for name in names]
+    assert [digest(each.result()) for each in analyses] == [digest(unbroken(name)) for name in names]

@@ -44,6 +44,15 @@ def test_it_saves_and_pickles(posterior, tmp_path):
         assert copy.draws.equals(posterior.draws) and repr(copy) == repr(posterior)
 
 
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
+def test_ancestral_states_are_averaged_over_draws(simulation):
+    model, data = cf.Mk(["a", "b"]), (simulation.tree, simulation.traits)
+    posterior = cf.sample(model, *data, chains=1, max_steps=1, warmup=50, seed=1)
+    draws = posterior.draws.to_numpy()[::50]
+    each = [cf.ancestral_states(model.process(x), *data, root=posterior.root) for x in draws]
+    np.testing.assert_allclose(posterior.history(draws=5).ancestral_states(), np.mean(each, axis=0))
+
+
 def test_export_for_arviz(posterior):
     exported = posterior.to_arviz()
     np.testing.assert_array_equal(

@@ -21,10 +21,12 @@ from ..runtime.chains import Chains
 from . import notes
 from .estimate import Asked, labelled, quantile
 from .fitting import conventions
+from .history import Historic
 from .likelihood import Likelihood
 from .priors import Prior
 from .quantities import Vocabulary, derived_rates
 from .root import Root
+from .source import Source
 from .space import Array
 from .summary import interval_records, interval_table, page, table
 
@@ -160,7 +162,7 @@ def _levels(level: float) -> list[float]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Sampled):
+class Posterior(Sampled, Historic):
     """Draws of a model's free parameters, with the tree, data, priors and conventions. Print it."""
 
     model: Model
@@ -191,6 +193,11 @@ class Posterior(Sampled):
         """By draw: `loglik`, `energy`, whether it was `diverging`, and its cost in `gradients`."""
         frame = self._frame({name: f".{name}" for name in ("loglik", "energy", "gradients")})
         return frame.assign(diverging=self.column(".divergence") > 0)
+
+    def _sources(self, draws: int) -> tuple[Source, ...]:
+        rows = np.column_stack([self.column(name) for name in self.names])
+        count = min(draws, len(rows))
+        return (Source.at(self.likelihood, list(rows[np.arange(count) * len(rows) // count])),)
 
     def _frame(self, sources: dict[str, str]) -> pd.DataFrame:
         import pandas as pd

@@ -1,0 +1,60 @@
+"""How long Ctrl-C takes to stop large calls, and the work that they left on other threads.
+
+Usage: python benches/interruption.py
+"""
+
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import cladeflow as cf
+from common import heading, report
+
+DELAYS = (0.1, 0.8)
+
+
+def wait_after_ctrl_c(call, delay):
+    """About 0 if the call ends first. The signal comes from outside, since a call may hold the GIL."""
+    before, due = set(threading.enumerate()), time.perf_counter() + delay
+    with subprocess.Popen(["sh", "-c", f"sleep {delay}; kill -INT {os.getpid()}"]) as sender:
+        try:
+            call()
+            sender.wait()
+        except KeyboardInterrupt:
+            for thread in set(threading.enumerate()) - before:
+                thread.join()
+    return max(time.perf_counter() - due, 0)
+
+
+def calls(folder):
+    bisse, hisse = cf.BiSSE(["a", "b"], sampling=1), cf.HiSSE(["a", "b"], sampling=1)
+    process = bisse.process([1, 1.5, 0.3, 0.6, 0.1, 0.2])
+    huge, large = (cf.simulate(process, tips=tips, seed=1) for tips in (1_000_000, 20_000))
+    tree, traits = huge.tree, huge.traits
+    fit = cf.fit(bisse, large.tree, large.traits, seed=1)
+    many = cf.Process(range(200), observed=["a", "b"] * 100, birth=1, death=0.5, transitions=0.01)
+    tree.write(folder / "tree.nwk")
+    return {
+        "simulate, 10,000,000 tips": lambda: cf.simulate(process, tips=10_000_000),
+        "read_tree, 1,000,000 tips": lambda: cf.read_tree(folder / "tree.nwk"),
+        "loglik, 200 states, 1,000,000 tips": lambda: cf.loglik(many, tree, traits),
+        "fit, HiSSE, 1,000,000 tips": lambda: cf.fit(hisse, tree, traits),
+        "sample, 1,000,000 tips": lambda: cf.sample(bisse, tree, traits),
+        "fit_trees, 20,000 tips": lambda: cf.fit_trees(hisse, [large.tree] * 20, large.traits),
+        "bootstrap, 20,000 tips": lambda: fit.bootstrap(10_000),
+        "stochastic_maps, 20,000 tips": lambda: fit.stochastic_maps(2000),
+        "compare, 20,000 tips": lambda: cf.compare(large.tree, large.traits, sampling=1),
+        "dependence_test, 20,000 tips": lambda: cf.dependence_test(large.tree, large.traits, sampling=1),
+        "rate_shifts, 1,000,000 tips": lambda: cf.rate_shifts(tree, sampling=1),
+        "sample_regimes, 20,000 tips": lambda: cf.sample_regimes(large.tree, sampling=1),
+    }
+
+
+if __name__ == "__main__":
+    heading("Seconds from Ctrl-C until all work has stopped")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, call in calls(Path(folder)).items():
+            report(name, max(wait_after_ctrl_c(call, delay) for delay in DELAYS), "s", at_most=1)
