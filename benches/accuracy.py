@@ -41,11 +41,11 @@ def errors_on_a_random_tree(states, tips):
 
 
 def errors_on_a_hard_case(case):
-    """castor's is NaN where it gave no number."""
+    """castor's is NaN where the case records no run of it."""
     exact = -np.inf if case["loglik"] is None else case["loglik"]
     ours = cf.loglik(process_of(case), *data_of(case), root=cf.Root(**case["root"]))
-    theirs = case["peers"].get("castor")
-    return 0 if ours == exact else abs(ours - exact), abs(theirs - exact) if type(theirs) is float else np.nan
+    theirs = case["peers"].get("castor", np.nan)
+    return 0 if ours == exact else abs(ours - exact), abs(theirs - exact)
 
 
 def draw(random, hard, path):
@@ -56,10 +56,12 @@ def draw(random, hard, path):
             left.scatter(SIZES, np.maximum(errors[:, side], FLOOR), s=22, **style)
         errors = np.array(list(hard.values()))[:, side]
         right.scatter(range(len(hard)), np.maximum(errors, FLOOR), s=22, color=color)
-        if (failed := np.flatnonzero(~np.isfinite(errors))).size:
-            label = f"{who}: no value, or a finite one for impossible data"
+        if (failed := np.flatnonzero(np.isinf(errors))).size:
+            label = f"{who}: a finite value for impossible data"
             right.scatter(failed, [1e3] * len(failed), color=color, marker="x", label=label)
-    left.set(xscale="log", yscale="log", xlabel="Tips", ylabel="Error in log-likelihood", title="Random trees")
+    left.set(
+        xscale="log", yscale="log", xlabel="Tips", ylabel="Error in log-likelihood", title="Random trees"
+    )
     left.legend(frameon=False, ncols=2, loc="upper left")
     right.set(title="Hard cases", ylim=(FLOOR / 3, 1e6))
     right.legend(frameon=False, loc="upper left")
@@ -74,7 +76,8 @@ def show(name, errors):
     ours, theirs = np.transpose(errors)
     finite = theirs[np.isfinite(theirs)]
     note = f"castor: median {np.median(finite):.2g}, largest {finite.max():.2g}"
-    note += f", failed on {len(theirs) - len(finite)}" if len(finite) < len(theirs) else ""
+    if len(finite) < len(theirs):
+        note += f", wrongly finite on {np.isinf(theirs).sum()}, not run on {np.isnan(theirs).sum()}"
     report(f"{name}, {len(ours)} cases", ours.max(), at_most=TARGET, note=note)
 
 

@@ -85,7 +85,9 @@ def main():
                 break
         cost = density.calls / ess_and_rhat(np.array([chain]))[0]
         gap = np.abs((np.mean(chain, axis=0) - posterior.draws.mean()) / posterior.draws.std()).max()
-        note = f"{cost:.0f} likelihoods of {castor_seconds * 1e3:.1f} ms a sample; means agree to {gap:.2f} sd"
+        note = (
+            f"{cost:.0f} likelihoods of {castor_seconds * 1e3:.1f} ms a sample; means agree to {gap:.2f} sd"
+        )
         report(f"Against {name} over castor", ours * cost * castor_seconds, "times", at_least=300, note=note)
 
 

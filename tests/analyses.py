@@ -37,6 +37,11 @@ ANALYSES = {
     "bootstrap": lambda **run: fitted().bootstrap(6, seed=1, **run),
     "fit_trees": lambda **run: cf.fit_trees(YULE, trees(4), seed=1, **run),
     "fit_jointly": lambda **run: cf.fit_jointly(clades(), shared="death", starts=4, seed=1, **run),
+    "compare": lambda **run: cf.compare(*simulated(), models=[MODEL.null(1), MODEL], seed=1, **run),
+    "dependence_test": lambda **run: cf.dependence_test(
+        *simulated(), sampling=1, replicates=19, seed=1, **run
+    ),
+    "adequacy": lambda **run: cf.adequacy(fitted(), 39, seed=1, **run),
     "sample": lambda **run: cf.sample(YULE, trees(1)[0], warmup=50, **CHAINS, **run),
     "sample_trees": lambda **run: cf.sample(YULE, trees(3), warmup=50, **CHAINS, **run),
     "sample_regimes": lambda **run: cf.sample_regimes(trees(1)[0], sampling=1, **CHAINS, **run),

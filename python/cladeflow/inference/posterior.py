@@ -239,8 +239,9 @@ class Posterior(Sampled, Historic):
         return replace(self, chains=self.chains.merge(*(other.chains for other in others)), seeds=seeds)
 
     def to_arviz(self) -> Any:
-        """An `xarray.DataTree` with the groups `posterior`, `sample_stats` and `prior`, as ArviZ reads them.
+        """An `xarray.DataTree` with the groups `posterior`, `sample_stats` and `prior`, as in ArviZ 1.
 
+        An older ArviZ takes it through `arviz.from_datatree`.
         Names with a slash, as in `birth[a/A]`, get a bar in its place, since xarray takes a slash for a path.
         """
         try:
