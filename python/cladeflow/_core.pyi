@@ -187,13 +187,28 @@ class Likelihood:
     def value_and_gradient(self, x: ArrayLike, threads: int) -> tuple[float, NDArray[np.float64]]: ...
     def marginals(self, x: ArrayLike, threads: int) -> NDArray[np.float64]: ...
 
+class Brownian:
+    def __new__(
+        cls,
+        formula: Formula,
+        parents: NDArray[np.int32],
+        ages: NDArray[np.float64],
+        classes: NDArray[np.uint32],
+        means: NDArray[np.float64],
+        variances: NDArray[np.float64],
+        span: float,
+    ) -> Brownian: ...
+    def value(self, x: ArrayLike, threads: int) -> float: ...
+    def value_and_gradient(self, x: ArrayLike, threads: int) -> tuple[float, NDArray[np.float64]]: ...
+    def marginals(self, x: ArrayLike, threads: int) -> NDArray[np.float64]: ...
+
 def instruction_sets() -> list[str]: ...
 
 @final
 class Landscape:
     def __new__(
         cls,
-        terms: list[tuple[float, Likelihood, list[int]]],
+        terms: list[tuple[float, Likelihood | Brownian, list[int]]],
         constants: list[float],
         axes: list[tuple[float, float, float, float, int | None]],
         fences: list[tuple[float, list[float]]],

@@ -5,6 +5,7 @@
 //! the rare case that some entry of some vector came near underflow.
 
 mod back;
+mod brownian;
 mod equilibrium;
 mod evaluation;
 mod nodes;
@@ -18,7 +19,8 @@ mod up;
 
 use std::sync::Arc;
 
-pub use objective::Objective;
+pub use brownian::{Brownian, Lineage, Normal};
+pub use objective::{Objective, Part};
 pub use root::{Condition, Root, Weights};
 pub use solution::{Reader, Role, Solution};
 

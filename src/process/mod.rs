@@ -6,12 +6,14 @@
 
 mod chebyshev;
 mod formula;
+mod integral;
 pub mod table;
 mod timeline;
 
 use std::sync::Arc;
 
 pub use formula::{Formula, Output, Template};
+pub use integral::Integral;
 
 /// An index into the rates of an [`Epoch`]. Events may share one.
 pub type RateId = usize;

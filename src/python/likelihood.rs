@@ -9,10 +9,10 @@ use pyo3::prelude::*;
 use super::formula::PyFormula;
 use super::runtime::compute;
 use crate::flow::Accuracy;
-use crate::likelihood::{Condition, Likelihood, Objective, Observations, Root, Weights};
+use crate::likelihood::{Condition, Likelihood, Objective, Observations, Part, Root, Weights};
 use crate::vector::InstructionSet;
 
-type Column<'py, T> = PyArrayLike1<'py, T, AllowTypeChange>;
+pub type Column<'py, T> = PyArrayLike1<'py, T, AllowTypeChange>;
 
 const INSTRUCTION_SETS: [(&str, InstructionSet); 3] = [
     ("baseline", InstructionSet::Baseline),
@@ -45,7 +45,7 @@ enum RootWeights {
 }
 
 /// A copy in row order. Python could write to a borrowed array while we work without the GIL.
-fn copied<T: numpy::Element + Copy>(column: &Column<T>) -> Vec<T> {
+pub fn copied<T: numpy::Element + Copy>(column: &Column<T>) -> Vec<T> {
     column.as_array().to_vec()
 }
 

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod allocator;
+mod brownian;
 pub mod formula;
 mod history;
 pub mod likelihood;
@@ -21,6 +22,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("optimised", !cfg!(debug_assertions))?;
 
+    brownian::register(module)?;
     formula::register(module)?;
     history::register(module)?;
     likelihood::register(module)?;

@@ -5,12 +5,12 @@
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::likelihood::Objective;
+use crate::likelihood::Part;
 use crate::workers::Workers;
 
 pub struct Term {
     pub weight: f64,
-    pub likelihood: Arc<Objective>,
+    pub likelihood: Arc<dyn Part>,
     /// For each parameter of the likelihood, its place among the search's parameters and then the constants.
     pub slots: Vec<usize>,
 }
