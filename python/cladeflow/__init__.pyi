@@ -55,6 +55,7 @@ from .models.named import MuSSE as MuSSE
 from .models.named import SecSSE as SecSSE
 from .models.process import Process as Process
 from .models.process import Pulse as Pulse
+from .models.quasse import QuaSSE as QuaSSE
 from .models.rates import Linear as Linear
 from .models.rates import Steps as Steps
 from .models.sampling import Richness as Richness

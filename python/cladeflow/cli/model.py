@@ -12,7 +12,7 @@ from .options import EXISTING_FILE, together
 if TYPE_CHECKING:
     from ..models.model import Model
 
-_PASSED_ON = ("hidden", "rates", "depends", "effects")
+_PASSED_ON = ("hidden", "rates", "depends", "effects", "birth", "death", "drift", "step")
 
 
 def _repeated(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
@@ -32,8 +32,8 @@ flags = together(
     click.option(
         "--model",
         metavar="NAME|FILE",
-        help="bd, mk, bisse, musse, hisse, cid, misse, muhisse, secsse, bisseness, classe, geosse or geohisse; "
-        "a .toml file; or FILE.py:FUNCTION. Default: bisse or musse with a table, and bd without.",
+        help="bd, mk, bisse, musse, hisse, cid, misse, muhisse, secsse, bisseness, classe, geosse, geohisse "
+        "or quasse; a .toml file; or FILE.py:FUNCTION. Default: bisse or musse with a table, and bd without.",
     ),
     click.option("--states", metavar="NAMES", help="The states, with commas. Default: those in the table."),
     sampling,
@@ -43,6 +43,11 @@ flags = together(
     click.option("--hidden-transitions", metavar="PATTERN", help="The same, between hidden classes."),
     click.option("--depends", metavar="WHAT", help="Rates depend on: observed, hidden, both or neither."),
     click.option("--effects", metavar="KIND", help="For several traits: main, interactions or none."),
+    click.option("--birth", metavar="FORM", help="For quasse: constant, linear, sigmoid (default) or humped."),
+    click.option("--death", metavar="FORM", help="The same for extinction. Default: constant."),
+    click.option("--error", metavar="SD|COLUMN", help="For quasse: the measurement error, or its column."),
+    click.option("--drift", is_flag=True, default=None, help="For quasse: fit a drift of the trait."),
+    click.option("--step", type=float, help="For quasse: the spacing of the grid. Default: chosen and refined."),
     _repeated("--tie", "NAMES", "Make parameters one: 'death[*]', or 'birth[a]=birth[b]'."),
     _repeated("--fix", "NAME=VALUE", "Hold parameters at a value."),
     _repeated("--bound", "NAME=LOW:HIGH", "Keep parameters within bounds. Either may be left out."),
@@ -102,6 +107,7 @@ def read_sampling(given: dict[str, Any]) -> dict[str, Any]:
 
 def read_model(given: dict[str, Any], find_states: Callable[[], Any] | None = None) -> "Model":
     """`find_states` gives the states in the data, if there is a table."""
+    from ..data.numbers import as_number
     from ..models import files
 
     name, named = given.pop("model"), given.pop("states")
@@ -110,6 +116,8 @@ def read_model(given: dict[str, Any], find_states: Callable[[], Any] | None = No
     for key in ("transitions", "hidden_transitions"):
         text = given.pop(key)
         keywords[key] = listed(text) if text and "->" in text else text
+    if (error := given.pop("error")) is not None:
+        keywords["error"] = error if as_number(error) is None else as_number(error)
     if name is None:
         states = states() if callable(states) else states
         name = "bd" if states is None else "musse" if isinstance(states, dict) or len(states) > 2 else "bisse"

@@ -64,7 +64,7 @@ def command(
         ):
             _write(simulation, own)
             tree, files = simulation.tree, {name: str(path) for name, path in own.items()}
-            states = simulation.tip_data.counts
+            states = {} if simulator.lattice else simulation.tip_data.counts
             records.append(
                 {"n_tips": tree.n_tips, "root_age": tree.root_age, "states": states, "files": files}
             )
@@ -96,12 +96,13 @@ def _paths(simulator: Simulator, truth: bool, out: Path, number: int, count: int
 def _write(simulation: Simulation, paths: dict[str, Path]) -> None:
     import numpy as np
 
+    from ..data import TipData
     from ..runtime import write_csv
 
     tree = simulation.tree
     if "tree" in paths:
         tree.write(paths["tree"])
-    if "traits" in paths and "tree" in paths:
+    if "traits" in paths and "tree" in paths and isinstance(simulation.tip_data, TipData):
         _write_numbered_traits(simulation, paths["traits"])
     elif "traits" in paths:
         simulation.traits.write(paths["traits"], tree)

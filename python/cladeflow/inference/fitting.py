@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -18,12 +18,14 @@ from ..models import checks
 from ..models.custom import Custom
 from ..models.model import Model
 from ..models.process import Process
+from ..models.quasse import QuaSSE
 from ..runtime import PathLike, resolve_seed, start_run
 from . import notes
 from .estimate import Estimate
 from .history import Historic
 from .likelihood import Likelihood
 from .quantities import Vocabulary, derived_rates
+from .refinement import maximise_on_grids
 from .root import Root
 from .search import maximise, resume
 from .source import Source
@@ -196,8 +198,8 @@ def fit_likelihood(
     opened, seed = start_run(
         checkpoint, seed, model=model, tree=tree, traits=data, root=root, starts=starts, start=given
     )
-    optimum = maximise(
-        Problem.of(likelihood),
+    search = partial(
+        maximise,
         starts=starts,
         given=given,
         seed=seed,
@@ -205,7 +207,11 @@ def fit_likelihood(
         executor=executor,
         checkpoint=opened,
     )
-    result = Fit(likelihood.names, optimum, seed, model, tree, data, root)
+    if isinstance(model, QuaSSE):
+        likelihood, optimum = maximise_on_grids(likelihood, model, search)
+    else:
+        optimum = search(Problem.of(likelihood))
+    result = Fit(likelihood.names, optimum, seed, likelihood.model, tree, data, root)
     vars(result)["likelihood"] = likelihood
     return result
 

@@ -13,8 +13,10 @@ from ..models.clades import node_classes
 from ..models.custom import Custom
 from ..models.model import Model
 from ..models.process import Process
+from ..models.quasse import ContinuousProcess, QuaSSE
 from ..models.recipe import labelled_tips
 from ..runtime import Saveable, thread_count
+from .grids import grid_parts
 from .root import Root
 
 _FLOAT = np.dtype(np.float64)
@@ -40,7 +42,8 @@ class Likelihood(Saveable):
         root: Root | str | None = None,
         threads: int | None = None,
     ) -> None:
-        model = Custom(model) if isinstance(model, Process) else model
+        if isinstance(model, Process):
+            model = model.model if isinstance(model, ContinuousProcess) else Custom(model)
         if not isinstance(model, Model):
             raise InputError(f"Expected a model, such as cf.BiSSE(states, sampling=...), not {model!r}.")
         thread_count(threads)
@@ -51,10 +54,14 @@ class Likelihood(Saveable):
         self.data = model.tip_data(self.tree, traits)
         self.model = model.placed_on(self.tree, self.data)
         self.names = self.model.names
-        self.parts = tuple(
-            (weight, _part(template, formula, self.tree, data, self.root, model.ancestors_recorded))
-            for weight, template, formula, data in self.model.parts(self.data)
-        )
+        self.parts: tuple[tuple[float, Any], ...]
+        if isinstance(self.model, QuaSSE):
+            self.parts = tuple(grid_parts(self.model, self.tree, self.data, self.root, _part))
+        else:
+            self.parts = tuple(
+                (weight, _part(template, formula, self.tree, data, self.root, model.ancestors_recorded))
+                for weight, template, formula, data in self.model.parts(self.data)
+            )
         self._only = self.parts[0][1] if [weight for weight, _ in self.parts] == [1.0] else None
 
     def __call__(self, x: Any) -> float:
@@ -89,6 +96,8 @@ class Likelihood(Saveable):
 
     def ordered(self, x: Any) -> np.ndarray:
         """The same point with hidden classes in a fixed order, unless model or root tells them apart."""
+        if isinstance(self.model, QuaSSE):
+            return self.model.ordered(x)
         weights = self.root.weights_for(self.model.template)
         if (
             not isinstance(weights, str)
@@ -144,6 +153,9 @@ def loglik(
         raise InputError(
             "loglik takes a cf.Process. For a model, use model.process(params) or cf.Likelihood."
         )
+    if isinstance(process, ContinuousProcess):
+        model = process.model.with_ancestors(ancestors)
+        return Likelihood(model, tree, traits, root=root, threads=threads)(np.empty(0))
     tree = _dated(tree, process.is_mk, process.fossil_rate is not None)
     data = labelled_tips(tree, traits, process.labels)
     part = _part(process, process.formula, tree, data, Root.of(root), ancestors)
@@ -167,7 +179,7 @@ def sampled_ancestors(tree: Tree) -> np.ndarray:
 
 
 def _part(
-    process: Process, formula: _core.Formula, tree: Tree, data: TipData, root: Root, ancestors: bool | None
+    process: Process, formula: _core.Formula, tree: Tree, data: TipData, root: Root, ancestors: bool | None, **accuracy: Any
 ) -> _core.Likelihood:
     fossil, on_edges = None, np.zeros(0, np.intp)
     if process.fossil_rate is not None:
@@ -191,6 +203,7 @@ def _part(
         ancestors_recorded=bool(ancestors or on_edges.size),
         classes=node_classes(tree, list(process.clades)) if process.clades else None,
         **root.keywords(process, tree),
+        **accuracy,
     )
 
 

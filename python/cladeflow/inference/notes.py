@@ -13,7 +13,9 @@ from ..data import TipData
 from ..data.wording import counted, listed
 from ..models.expressions import depends_on_age
 from ..models.process import Process
+from ..models.quasse import QuaSSE
 from .likelihood import Likelihood
+from .refinement import about_grid
 from .space import Array
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ def about(fit: Estimate) -> Iterator[str]:
         yield f"The data are small ({fit.n_tips} tips, under {SMALL}): estimates are rough, and tests have little power."
     for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True):
         yield from about_data(likelihood)
+        if isinstance(likelihood.model, QuaSSE):
+            yield from about_grid(likelihood.model, likelihood.tree.n_tips)
         if rates_are_confounded(likelihood):
             ages = np.linspace(0, likelihood.tree.root_age, 5)
             process = likelihood.model.process(fit.x[list(slots)])

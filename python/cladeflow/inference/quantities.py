@@ -22,6 +22,7 @@ from ..models.expressions import (
 )
 from ..models.model import Model
 from ..models.names import Name, NameIndex, Pattern
+from ..models.quasse import QuaSSE
 from .space import Array
 
 RATES = ("birth", "death", "net_diversification", "turnover", "extinction_fraction")
@@ -33,7 +34,7 @@ _MOST_STATES = 64
 def derived_rates(model: Model) -> dict[Name, Value]:
     """`RATES` by state and clade. Those that vary are taken in each epoch, at each knot, or at the present."""
     template = model.template
-    if model.is_mk or len(template.states) > _MOST_STATES:
+    if model.is_mk or isinstance(model, QuaSSE) or len(template.states) > _MOST_STATES:
         return {}
     levels = [
         shape.levels for name, shape in model.constraints.shapes.items() if "transition" not in name.rate

@@ -6,18 +6,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data import TipData
-from ..errors import InputError
+from ..data.values import TipValues
 from ..models import checks
 from ..models.clades import Clade, node_classes
 from ..models.custom import Written
 from ..models.model import Model
 from ..models.process import Cached, Process
-from ..models.steps import Fossils, Split, Step
+from ..models.quasse import QuaSSE
 from ..runtime import random_stream, thread_count
 from ..simulation import Simulation, Simulator
 from .likelihood import Likelihood, sampled_ancestors
@@ -56,14 +56,18 @@ class Replicator(Cached):
             model = _with_clades(model, list(simulation.process.clades))
         if root.condition == "stem" and root.stem_age is None:
             root = replace(root, stem_age=observed.root_age + observed.root_edge)
-        data = self._blurred(simulation.tip_data, random_stream(simulation.seed, number))
+        record: Any = self._measured if isinstance(model, QuaSSE) else self._blurred
+        data = record(simulation.tip_data, random_stream(simulation.seed, number))
         return Replicate(Likelihood(model, simulation.tree, data, root=root), simulation)
 
     @cached_property
     def simulator(self) -> Simulator:
         tree, process = self.likelihood.tree, self._process
-        root_state = self.likelihood.parts[-1][1].marginals(self.x, thread_count())[-1]
-        if not root_state.sum() > 0:  # The likelihood ends below the root.
+        root_state = self.likelihood.parts[0][1].marginals(self.x, thread_count())[-1]
+        if isinstance(model := self.likelihood.model, QuaSSE):
+            points = np.tile(model.gridding.fine.points, len(model.family.hidden))
+            root_state = float(root_state @ points) if root_state.any() else model.gridding.centre
+        elif not root_state.sum() > 0:  # The likelihood ends below the root.
             root_state = None
         if process.is_mk:
             return Simulator(process, tree, root_state=root_state)
@@ -88,10 +92,9 @@ class Replicator(Cached):
 
     @cached_property
     def _process(self) -> Process:
-        process = self.likelihood.model.process(self.x)
-        if not isinstance(process, Process):
-            raise InputError(f"Replicates need a model with discrete states, unlike {self._model.title}.")
-        return process
+        model = self.likelihood.model
+        # Errors of measurement are added afterwards, since each tip may have its own.
+        return (model.with_family(error=0.0) if isinstance(model, QuaSSE) else model).process(self.x)
 
     @cached_property
     def _has_ancestors(self) -> bool:
@@ -100,15 +103,14 @@ class Replicator(Cached):
     @cached_property
     def _model(self) -> Model:
         """A replicate that happens to have no sampled ancestor must still count as recording them."""
-        model = self.likelihood.model
-        if not model.has_fossils:
-            return model
-        return model.changed(
-            steps=tuple(
-                replace(step, ancestors=self._has_ancestors) if isinstance(step, Fossils) else step
-                for step in model.steps
-            )
-        )
+        return self.likelihood.model.with_ancestors(self._has_ancestors)
+
+    def _measured(self, true: TipValues, random: np.random.Generator) -> TipValues:
+        """The simulated values, each recorded like an observed tip drawn at random."""
+        observed = self.likelihood.data
+        like = random.integers(len(observed.values), size=len(true.values))
+        values = random.normal(true.values, observed.errors[like])
+        return TipValues(np.where(observed.known[like], values, np.nan), observed.errors[like])
 
     def _blurred(self, clear: TipData, random: np.random.Generator) -> TipData:
         """The simulated labels, recorded as vaguely and as often left unknown as the observed ones."""
@@ -160,9 +162,4 @@ def _with_clades(model: Model, clades: Sequence[Clade]) -> Model:
             traced=family.traced and renamed(family.traced),
         )
         return model.changed(family=own)
-    by_name = dict(zip(model.clades, clades, strict=True))
-
-    def moved(step: Step) -> Step:
-        return replace(step, clade=by_name[step.name]) if isinstance(step, Split) else step
-
-    return model.changed(steps=tuple(map(moved, model.steps)))
+    return model.with_clades(clades)

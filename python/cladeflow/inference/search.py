@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -95,6 +95,20 @@ def maximise(
         tuple(-math.inf if isinstance(each, Failure) else each.loglik for each in outcomes),
         summit.evaluations + sum(each.evaluations for each in summits),
         failures,
+    )
+
+
+def carried_over(earlier: Optimum, problem: Problem) -> Optimum:
+    """The optimum of a problem that differs only slightly, as by a finer grid."""
+    space = Space(problem, earlier.units)
+    summit = _polished(space, earlier.summit)
+    return replace(
+        earlier,
+        summit=summit,
+        jacobian=space.landscape.jacobian(summit.x),
+        side=space.side(summit.x),
+        logliks=tuple(value - earlier.summit.loglik + summit.loglik for value in earlier.logliks),
+        evaluations=earlier.evaluations + summit.evaluations,
     )
 
 

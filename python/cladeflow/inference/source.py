@@ -57,7 +57,7 @@ class Source(Cached):
     def parts(self) -> list[Part]:
         """The heaviest first. Where grids are extrapolated, that is the finest, and it alone gives states."""
         templates = (template for _, template, *_ in self.likelihood.model.parts(self.likelihood.data))
-        pairs = zip(self.likelihood.parts, templates, strict=True)
+        pairs = zip(self.likelihood.parts, templates, strict=False)  # Those that follow correct a grid.
         parts = [Part(weight, template, core) for (weight, core), template in pairs]
         return sorted(parts, key=lambda part: -part.weight)
 

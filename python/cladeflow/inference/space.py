@@ -163,10 +163,8 @@ class Space:
 
     def at_limit(self, x: Array) -> NDArray[np.bool_]:
         """Whether each parameter is at an end that the search set, and not the model."""
-        ends = zip(self.parameters, self.side(x), strict=True)
-        return np.array(
-            [side and math.isinf(each.upper if side > 0 else each.lower) for each, side in ends], bool
-        )
+        lower, upper = np.reshape([(each.lower, each.upper) for each in self.parameters], (-1, 2)).T
+        return np.asarray(((x >= self.upper) & (self.upper < upper)) | ((x <= self.lower) & (self.lower > lower)))
 
 
 class Nested:
@@ -209,12 +207,14 @@ class Nested:
 
 
 def _births(parameters: Sequence[Parameter]) -> list[int | None]:
-    births = {each.name: place for place, each in enumerate(parameters) if each.kind == "birth"}
+    births = {each.name: place for place, each in enumerate(parameters) if each.kind == "birth" and each.lower >= 0}
     first = next(iter(births.values()), None)
     return [births.get(each.birth or "", first) if each.kind == "death" else None for each in parameters]
 
 
 def _size(each: Parameter, units: Units) -> float:
+    if each.search is not None:
+        return each.search.size
     if each.trend is not None:
         rates = {"transition": units.transition, "fossil_rate": units.fossil, "extinction_fraction": 1.0}
         return each.trend.slope_scale(units.age, rates.get(each.parts.rate, units.birth))
@@ -232,6 +232,9 @@ def _axis(
     each: Parameter, size: float, units: Units, birth: int | None
 ) -> tuple[float, float, float, float, int | None]:
     """Origin, scale, ends and reference. A coordinate is linear within a scale of its origin, then logarithmic."""
+    if each.search is not None:
+        start, _, lower, upper = each.search
+        return (0.0, size / 10, lower, upper, None) if lower > 0 else (start, 5 * size, lower, upper, None)
     origin = 0.0
     match each.kind:
         case "birth" | "death" | "turnover":

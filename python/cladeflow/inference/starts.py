@@ -158,7 +158,7 @@ class Starts:
                 drawn = 0.01 + 0.98 * uniform[:, place] ** (1 if each.neutral else 2)
             elif each.lower < 0:
                 drawn = value + size * normal[:, place] * (
-                    1 if each.start or each.trend else min(1 / units.age, 1)
+                    1 if each.start or each.trend or each.search else min(1 / units.age, 1)
                 )
             else:
                 continue

@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..runtime import PathLike
 from . import checks, named
 from .model import Model
+from .quasse import QuaSSE
 from .rates import Linear, Piecewise, Steps
 from .sampling import Richness
 from .shapes import Epochs, Knots, Shape, Trend
@@ -24,6 +25,7 @@ MODELS: dict[str, Any] = {
     for model in (
         *(named.BirthDeath, named.Mk, named.BiSSE, named.MuSSE, named.HiSSE, named.CID, named.MiSSE),
         *(named.MuHiSSE, named.SecSSE, named.BiSSEness, named.ClaSSE, named.GeoSSE, named.GeoHiSSE),
+        QuaSSE,
     )
 }
 """The constructors, by their names in lower case."""
@@ -47,7 +49,7 @@ def build_model(name: str, states: Any = None, **options: Any) -> Model:
         raise InputError(f"There is no model {name!r}. Choose from {known}.")
     if match[2] and options.setdefault("hidden", int(match[2])) != int(match[2]):
         raise InputError(f"{name} has {match[2]} hidden classes, but hidden is {options['hidden']}.")
-    if model in (named.BirthDeath, named.MiSSE):
+    if model in (named.BirthDeath, named.MiSSE, QuaSSE):
         return model(**options)  # type: ignore[no-any-return]
     if callable(states):
         states = states()

@@ -63,6 +63,24 @@ def own_quantity(start: float, bounds: tuple[float, float] | None = None) -> Qua
     return Quantity("other", *(bounds or (0.0 if start > 0 else -math.inf, math.inf)), start)
 
 
+class Search(NamedTuple):
+    """Where to look for a parameter whose scale the tree does not show."""
+
+    start: float
+    size: float
+    lower: float
+    upper: float
+
+    def within(self, lower: float, upper: float) -> Search:
+        """With a user's bounds in place of the limits. A lower one of 0 is only that of the meaning."""
+        lowest = self.lower if lower == -math.inf or lower == 0 < self.lower else lower
+        highest = self.upper if upper == math.inf else upper
+        if lowest >= highest:
+            reach = self.upper - self.lower
+            lowest, highest = max(highest - reach, lower), min(lowest + reach, upper)
+        return Search(min(max(self.start, lowest), highest), self.size, lowest, highest)
+
+
 @dataclass(frozen=True)
 class Parameter:
     """A free parameter. Bounds are those of its meaning and the user's, and may be infinite."""
@@ -80,6 +98,7 @@ class Parameter:
     """For a death rate, the free birth rate of the same lineages, if there is one."""
     trend: Trend | None = None
     """For a slope, its trend, whose `slope_scale` says how large it may be."""
+    search: Search | None = None
 
     @property
     def parts(self) -> Name:

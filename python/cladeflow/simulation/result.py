@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 
     from .simulator import Simulator
 
-_PARTS = (
+
+
+class Simulation(Saveable):
+    """A tree, what its tips show, and the truth behind both."""
+
+    _saved: ClassVar[tuple[str, ...]] = (
     "seed",
     "replicate",
     "attempts",
@@ -34,10 +39,6 @@ _PARTS = (
     "_pools",
     "_history",
 )
-
-
-class Simulation(Saveable):
-    """A tree, what its tips show, and the truth behind both."""
 
     def __init__(self, simulator: Simulator, sample: _core.Sample, seed: int, replicate: int) -> None:
         self._simulator = simulator
@@ -161,12 +162,12 @@ class Simulation(Saveable):
         return pd.DataFrame({"event": table["event"].astype("category")} | named)
 
     def _to_state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _PARTS}
+        return {name: getattr(self, name) for name in self._saved}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Simulation:
         simulation = cls.__new__(cls)
-        vars(simulation).update({name: state[name] for name in _PARTS})
+        vars(simulation).update({name: state[name] for name in cls._saved})
         return simulation
 
     def __reduce__(self) -> tuple[Any, ...]:

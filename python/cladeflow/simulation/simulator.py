@@ -15,7 +15,9 @@ from ..errors import InputError
 from ..models import checks
 from ..models.clades import node_classes
 from ..models.process import Cached, Process
+from ..models.quasse import ContinuousProcess
 from ..runtime import resolve_seed, thread_count
+from .continuous import ContinuousSimulation, Lattice
 from .plan import checked_tree, plan_trees, root_weights
 from .result import Simulation
 
@@ -51,7 +53,19 @@ class Simulator(Cached):
 
     @cached_property
     def core(self) -> _core.Simulator:
+        if self.lattice is not None:
+            return self.lattice.simulator.core
         return self._of_traits() if self.process.is_mk else self._of_trees()
+
+    @cached_property
+    def lattice(self) -> Lattice | None:
+        """For a continuous trait, the fine grid on which it moves."""
+        return Lattice.under(self, self.process.model) if isinstance(self.process, ContinuousProcess) else None
+
+    def _result(self, sample: _core.Sample, seed: int, replicate: int) -> Simulation:
+        if self.lattice is None:
+            return Simulation(self, sample, seed, replicate)
+        return ContinuousSimulation(self.lattice, sample, seed, replicate)
 
     @cached_property
     def no_tips(self) -> TipData:
@@ -66,7 +80,7 @@ class Simulator(Cached):
     def draw(self, seed: int | None = None, replicate: int = 0) -> Simulation:
         """The replicate of this number. It depends on nothing but the options, the seed and the number."""
         seed, replicate = resolve_seed(seed), checks.whole_number(replicate, "replicate", 0, 2**62)
-        return Simulation(self, self.core.draw(seed, replicate, 1, 1)[0], seed, replicate)
+        return self._result(self.core.draw(seed, replicate, 1, 1)[0], seed, replicate)
 
     def draw_many(
         self, count: int, *, seed: int | None = None, threads: int | None = None
@@ -82,7 +96,7 @@ class Simulator(Cached):
             drawn_bytes += sum([sample.footprint for sample in samples])
             samples.reverse()
             while samples:  # Each is let go as it is handed over.
-                yield Simulation(self, samples.pop(), seed, done)
+                yield self._result(samples.pop(), seed, done)
                 done += 1
             # Sizes vary, so a batch never outgrows the evidence for its size.
             batch = max(min(threads * BATCH_BYTES * done // drawn_bytes, done), threads)
@@ -148,6 +162,7 @@ def simulate(
         size: With an age, `(fewest, most)` samples, fossils included.
         like: A tree that gives the age, and the ages at which the process's named clades begin.
         root_state: A state or an observed label, or weights as a dict or a list. Equal by default.
+            For a continuous trait, its value, which is 0 by default.
         complete: Keep the lineages that died out or were not sampled.
         history: Keep every change of state along the tree.
         sampled_ancestors: Keep the fossils that have sampled descendants, as tips on edges of length 0.

@@ -1,0 +1,73 @@
+"""The parts of the likelihood of a continuous trait.
+
+On a grid, the trait's own motion is where most of the error lies. So each grid gives only the ratio of the
+model's likelihood to that of the motion alone, and the motion's exact likelihood takes its place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from .. import _core
+from ..data import Tree
+from ..data.numbers import as_number
+from ..data.values import TipValues
+from ..errors import InputError
+from ..models.compiler import compile_process
+from ..models.grids import Grid
+from ..models.process import Process
+from ..models.quasse import QuaSSE
+from .root import Root
+
+_TOLERANCE = 1e-4
+"""For each part. It is well under the error of the grids."""
+
+
+def grid_parts(
+    model: QuaSSE, tree: Tree, data: TipValues, root: Root, prepare: Callable[..., _core.Likelihood]
+) -> Iterator[tuple[float, _core.Likelihood | _core.Brownian]]:
+    """The model on each grid, then the motion alone on each, and last the exact motion."""
+    gridding, parts = model.gridding, list(model.parts(data))
+    grids = [grid for _, grid in gridding.weighted]
+    accuracy = {"tolerance": _TOLERANCE, "negligible": gridding.negligible}
+    for (weight, template, formula, tips), grid in zip(parts, grids, strict=True):
+        own = replace(root, weights=_root_weights(root, model, grid, data))
+        yield weight, prepare(template, formula, tree, tips, own, model.ancestors_recorded, **accuracy)
+    flat = Root("equal", "none", oldest_age=root.oldest_age)
+    for (weight, *_, tips), grid in zip(parts, grids, strict=True):
+        alone = _motion_alone(model, grid)
+        yield -weight, prepare(alone, compile_process(alone, model.names), tree, tips, flat, None, **accuracy)
+    clades = {clade: model.motions[name] for name, clade in model.clades.items()}
+    span = gridding.fine.upper - gridding.fine.lower
+    yield 1.0, model.motions[None].on(tree, data, model.names, span=span, clades=clades, oldest_age=root.oldest_age)
+
+
+def _motion_alone(model: QuaSSE, grid: Grid) -> Process:
+    family = replace(model.family, grid=grid)
+    background, *clades = (
+        Process(grid.names, transitions=family.moves(model.lookup(clade))) for clade in model.motions
+    )
+    return replace(background, clades=dict(zip(model.clades.values(), clades, strict=True)))
+
+
+def _root_weights(root: Root, model: QuaSSE, grid: Grid, data: TipValues) -> str | list[float]:
+    """The name of a rule, or a weight for each state. Neither depends on where the grid ends."""
+    if root.weights == "equilibrium":
+        raise InputError('A trait that diffuses has no equilibrium. Use the root weights "likelihood" or "equal".')
+    if root.weights == "equal":
+        weights = grid.shares(np.nanmin(data.values), np.nanmax(data.values))
+    elif isinstance(root.weights, str):
+        return root.weights
+    else:
+        given = root.weights if isinstance(root.weights, dict) else {"": 0.0}
+        values, step = np.array([as_number(text) for text in given], float), model.gridding.coarse.step
+        if not ((values > grid.lower + 2 * step) & (values < grid.upper - 2 * step)).all():
+            raise InputError(
+                "For a continuous trait, give the root's weights by value, as in cf.Root({1.5: 1}). The tips allow "
+                f"values from {grid.lower + 2 * step:.4g} to {grid.upper - 2 * step:.4g}."
+            )
+        weights = np.array([*given.values()]) @ grid.densities(values, np.zeros(len(values)), step)
+    return list(np.tile(weights, len(model.family.hidden)).tolist())

@@ -1,0 +1,156 @@
+"""Evenly spaced values that stand for a continuous trait, and their choice for a data set."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data import Tree
+from ..data.values import TipValues
+from ..errors import InputError
+from .brownian import Motion
+from .checks import MAX_STATES
+
+Array: TypeAlias = NDArray[np.float64]
+
+RATIO = 1.5
+"""Of the coarse step to the fine one, and of each fine step to the next refinement."""
+_STEPS_PER_SD = 10
+_ROUGH = 2.0
+_MARGIN = 3.5
+"""In standard deviations. What lies beyond matters little, since the reference motion loses it too."""
+_SHARPEST = 0.9
+"""In steps, the narrowest normal curve whose samples keep its mean and variance."""
+_BLUR = 0.3
+"""In squared steps, the variance that a sharper curve gains. Extrapolation removes it again."""
+_MOST_POINTS = MAX_STATES // 4
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The centres of equal cells between two ends, which reflect the trait."""
+
+    lower: float
+    upper: float
+    size: int
+
+    @property
+    def step(self) -> float:
+        return (self.upper - self.lower) / self.size
+
+    @property
+    def points(self) -> Array:
+        return self.lower + self.step * (np.arange(self.size) + 0.5)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        decimals = max(2 - math.floor(math.log10(self.step)), 0)
+        return tuple(f"{point:.{decimals}f}" for point in self.points.tolist())
+
+    def densities(self, means: Array, deviations: Array, coarsest: float) -> Array:
+        """A row for each normal curve. Those too sharp for the step `coarsest` are blurred."""
+        offsets = (self.points - means[:, None]) / self.step
+        sharp = deviations < _SHARPEST * coarsest
+        variances = (deviations / self.step) ** 2 + _BLUR * sharp
+        rows = _bells(offsets, variances)
+        # So few points hold such a curve that it must be tuned to keep its mean and variance.
+        narrow = np.flatnonzero(variances < 1)
+        offsets, wanted = offsets[narrow], variances[narrow]
+        shift, spread = np.zeros((len(narrow), 1)), wanted.copy()
+        for _ in range(6):
+            shift += (rows[narrow] * offsets).sum(axis=1, keepdims=True)
+            spread *= (wanted / (rows[narrow] * offsets**2).sum(axis=1)) ** 0.7
+            rows[narrow] = _bells(offsets + shift, spread)
+        return rows / self.step
+
+    def shares(self, lower: float, upper: float) -> Array:
+        """How much of each cell lies between two values."""
+        ends = np.clip(np.linspace(self.lower, self.upper, self.size + 1), lower, upper)
+        return np.diff(ends) / self.step
+
+
+def _bells(offsets: Array, variances: Array) -> Array:
+    # The floor keeps the far tails clear of numbers too small for the processor's fast path.
+    rows = np.exp(np.maximum(-0.5 * offsets**2 / variances[:, None], -300))
+    return np.asarray(rows / rows.sum(axis=1, keepdims=True))
+
+
+class Demand(NamedTuple):
+    """What some values of the parameters ask of a grid, beyond what the tips do."""
+
+    variance: float = 0.0
+    """That of the trait's change from the root to the present."""
+    fall: float = 0.0
+    rise: float = 0.0
+    """How far below and above the tips' values drift puts their ancestors."""
+    step: float = math.inf
+    """The widest that follows the bends of the rates."""
+    refinements: int = 0
+
+
+@dataclass(frozen=True)
+class Gridding:
+    """Two grids over one range. Their errors go with the square of the step, and so can be cancelled."""
+
+    fine: Grid
+    coarse: Grid
+    centre: float
+    spread: float
+    """The mean and the standard deviation of the tips' values."""
+    diffusion: float
+    """Its estimate under Brownian motion alone."""
+    age: float
+    resolution: float
+    """The coarse step, before any refinement."""
+    negligible: float
+    """Likelihoods under this share of their node's largest cannot matter, even to the worst outlier."""
+
+    @classmethod
+    def choose(cls, tree: Tree, data: TipValues, demand: Demand, step: float | None) -> Gridding:
+        known = data.known
+        values, errors = data.values[known], data.errors[known]
+        if values.size < 2 or not np.ptp(values) or not tree.root_age:
+            raise InputError(
+                f"A continuous trait needs a tree with some length, and tips whose values differ. It has {data}."
+            )
+        centre, spread, age = float(values.mean()), float(values.std()), tree.root_age
+        diffusion, surprise = Motion.estimate(tree, data)
+        variance, margin = max(diffusion * age, demand.variance), _MARGIN + 0.5 * demand.refinements
+        reach = margin * np.sqrt(errors**2 + variance * tree.lengths[: tree.n_tips][known] / age)
+        root = margin * math.sqrt(variance)
+        scale = math.sqrt(spread * max(spread, math.sqrt(diffusion * age)))
+        resolution = RATIO * (step or scale / _STEPS_PER_SD)
+        lower = min((values - reach).min(), centre - root, values.min() - 3 * resolution) - demand.fall
+        upper = max((values + reach).max(), centre + root, values.max() + 3 * resolution) + demand.rise
+        coarse = (resolution if step else min(resolution, demand.step)) / RATIO**demand.refinements
+        pairs = math.ceil((upper - lower) / coarse / 2)
+        if step and 3 * pairs > MAX_STATES:
+            raise InputError(
+                f"A step of {step:g} from {lower:.4g} to {upper:.4g} makes more than the limit of "
+                f"{MAX_STATES:,} points. Give a wider step, or none."
+            )
+        pairs = max(pairs if step else min(pairs, _MOST_POINTS // 3), 4)
+        fine, wide = (Grid(float(lower), float(upper), count * pairs) for count in (3, 2))
+        negligible = 1e-3 * math.exp(-min(max(2 * surprise**2, 12) * (1 + demand.refinements), 280))
+        return cls(fine, wide, centre, spread, diffusion, age, resolution, negligible)
+
+    @property
+    def weighted(self) -> tuple[tuple[float, Grid], ...]:
+        """The grids, the finest first, with weights that cancel the leading error."""
+        if self.fine == self.coarse:
+            return ((1.0, self.fine),)
+        weight = 1 / (1 - (self.fine.step / self.coarse.step) ** 2)
+        return (weight, self.fine), (1 - weight, self.coarse)
+
+    def rough(self) -> Gridding:
+        """One wide grid, which is enough to find the optima."""
+        grid = replace(self.fine, size=math.ceil(self.fine.size / _ROUGH))
+        return replace(self, fine=grid, coarse=grid)
+
+    def __str__(self) -> str:
+        sizes = " and ".join(str(grid.size) for _, grid in self.weighted)
+        return f"{sizes} points from {self.fine.lower:.4g} to {self.fine.upper:.4g}"

@@ -1,0 +1,267 @@
+"""QuaSSE: speciation and extinction that depend on a continuous trait (FitzJohn 2010)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _core
+from ..data import TipData, Tree
+from ..data.traits import as_traits
+from ..data.values import TipValues
+from ..errors import InputError
+from . import checks, nesting
+from .brownian import Motion
+from .diffusing import Diffusing
+from .expressions import evaluate
+from .family import NO_TRAIT
+from .grids import Demand, Grid, Gridding
+from .model import Model
+from .names import BACKGROUND, Name, Pattern
+from .parameters import RANGES, Parameter, Quantity, Search
+from .process import Process
+from .responses import Response
+from .sampling import checked_sampling
+from .steps import Bound, Define, Lookup
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STEEPEST = 3.0
+_NARROWEST = 0.8
+"""Per coarse step, and in coarse steps: the sharpest sigmoid and hump that a grid can follow."""
+_MOST_CLASSES = 4
+
+
+class QuaSSE(Model):
+    """A continuous trait that moves by Brownian motion, and sets the rates of speciation and extinction.
+
+    Args:
+        birth: "constant", "linear", "sigmoid", "humped", or a function `f(x, a=0.1, b=0.0)` of the trait,
+            whose other arguments are fitted from their defaults.
+        death: The same for extinction.
+        sampling: The share of living species that are in the tree, or `Richness`.
+        error: The standard deviation of the measurement error: one number, values by tip name, or the name
+            of a column in the table of traits.
+        drift: Whether to fit the mean change per unit of time, which is otherwise 0.
+        step: The spacing of the grid. By default the data choose it, and a fit refines it.
+    """
+
+    family: Diffusing
+
+    def __init__(
+        self,
+        birth: str | Callable[..., Any] = "sigmoid",
+        death: str | Callable[..., Any] = "constant",
+        *,
+        sampling: Any = None,
+        error: Any = 0.0,
+        drift: bool = False,
+        step: float | None = None,
+        **others: Any,
+    ) -> None:
+        if others:
+            raise InputError(
+                f"QuaSSE takes no {checks.listing(others)}. It takes birth, death, sampling, error, drift and step."
+            )
+        if not isinstance(drift, bool):
+            raise InputError(f'drift is True or False, not {drift!r}. To set it, use .fix({{"drift": 0.01}}).')
+        if step is not None and checks.number(step, "step", 0) == 0:
+            raise InputError("step must be above 0.")
+        family = Diffusing(
+            birth=Response.of("birth", birth),
+            death=Response.of("death", death),
+            drifts=drift,
+            error=_checked_error(error),
+            step=step,
+        )
+        forms = (f"{each.title} {each.rate}" for each in (family.birth, family.death) if each.form != "constant")
+        title = f"QuaSSE ({', '.join(forms) or 'constant'})"
+        super().__init__(title, family, checked_sampling(sampling, NO_TRAIT))
+
+    def rebuilt(self, **fields: Any) -> Self:
+        return self.changed(**fields)
+
+    def with_family(self, **fields: Any) -> Self:
+        return self.changed(family=replace(self.family, **fields))
+
+    @property
+    def has_trait(self) -> bool:
+        return True
+
+    @cached_property
+    def quantities(self) -> dict[Name, Quantity]:
+        """With what shapes each rate beside its levels."""
+        found, order = super().quantities, ("birth", "death", "diffusion", "drift")
+        rank = {rate: number for number, rate in enumerate(order)}
+        names = sorted(found, key=lambda name: (rank.get(name.rate.partition("_")[0], 4), "_" in name.rate))
+        return {name: found[name] for name in names}
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Once the model has met its data, each starts and is searched for on the scale of the trait."""
+        gridding, free = self.family.gridding, self.constraints.parameters
+        return free if gridding is None else tuple(self._scaled(each, gridding) for each in free)
+
+    def _scaled(self, each: Parameter, gridding: Gridding) -> Parameter:
+        centre, spread, age, diffusion = gridding.centre, gridding.spread, gridding.age, gridding.diffusion
+        rate, _, role = each.parts.rate.partition("_")
+        response = {"birth": self.family.birth, "death": self.family.death}.get(rate)
+        slope = 3 / (spread * age)
+        if each.kind in ("birth", "death") and response and response.form == "linear":
+            size = slope * (spread + abs(centre))
+            return replace(each, search=Search(0.0, size, -1e4 * size, 1e4 * size).within(each.lower, each.upper))
+        if each.kind != "other" or (response and callable(response.form)):
+            return each
+        usual = {
+            "diffusion": Search(diffusion, diffusion, diffusion / 1e4, diffusion * 100),
+            "drift": Search(0.0, spread / age, -10 * spread / age, 10 * spread / age),
+            "slope": Search(0.0, slope, -1e4 * slope, 1e4 * slope),
+            "midpoint": Search(centre, spread, centre - 5 * spread, centre + 5 * spread),
+            "steepness": Search(3 / spread, 3 / spread, 0.1 / spread, _STEEPEST / gridding.resolution),
+            "width": Search(spread / 2, spread / 2, _NARROWEST * gridding.resolution, 10 * spread),
+        }
+        if (search := usual.get(role if response else each.parts.rate)) is None:
+            return each
+        search = search.within(each.lower, each.upper)
+        return replace(each, start=search.start, search=search)
+
+    def tip_data(self, tree: Tree, traits: Any) -> TipValues:
+        return TipValues.of(tree, traits, self.family.error)
+
+    def placed_on(self, tree: Tree, data: Any) -> Self:
+        model = super().placed_on(tree, super().tip_data(tree, None))
+        family = model.family
+        demand = family.demand if model.names else model.demand(np.empty(0), tree.root_age)
+        gridding = Gridding.choose(tree, data, demand, family.step)
+        if model.names and demand == Demand():  # Parameters that are fixed may ask for more.
+            starts = [each.start or 0.0 for each in model.with_family(gridding=gridding).parameters]
+            gridding = Gridding.choose(tree, data, model.demand(np.array(starts), tree.root_age), family.step)
+        gridding = gridding.rough() if family.is_rough else gridding
+        return model.with_family(gridding=gridding, grid=gridding.fine)
+
+    @property
+    def gridding(self) -> Gridding:
+        if self.family.gridding is None:
+            raise InputError("The data choose the grid. Use fit.model, or cf.Likelihood(...).model.")
+        return self.family.gridding
+
+    def lookup(self, clade: str | None) -> Lookup:
+        return partial(self.constraints.in_clade, clade=clade)
+
+    @cached_property
+    def motions(self) -> dict[str | None, Motion]:
+        """In the background, and then in each clade."""
+        return {clade: self.family.motion(self.lookup(clade)) for clade in (None, *self.clades)}
+
+    def demand(self, x: np.ndarray, age: float) -> Demand:
+        """What these parameters ask of a grid, on a tree of this age."""
+        values, count = dict(zip(self.names, x.tolist(), strict=True)), 64
+        ages, variances, shifts = (np.arange(count) + 0.5) * age / count, [], [0.0]
+        for motion in self.motions.values():
+            diffusion, drift = (np.broadcast_to(each, count) for each in evaluate([*motion], values, ages))
+            variances.append(float(diffusion.mean() * age))
+            shifts += np.cumsum(drift * age / count).tolist()
+        if not np.isfinite([*variances, *shifts]).all():
+            raise InputError("The diffusion and the drift must be finite at every age of the tree.")
+        steps = [math.inf]
+        for name, value in zip(self.constraints.values, self.values(x).values(), strict=True):
+            if name.rate in ("birth_steepness", "death_steepness") and value > 0:
+                steps.append(_STEEPEST / value)
+            elif name.rate in ("birth_width", "death_width") and value > 0:
+                steps.append(value / _NARROWEST)
+        return Demand(max(variances), max(shifts), -min(shifts), min(steps), self.family.demand.refinements)
+
+    def refined(self, x: np.ndarray) -> Self:
+        """The model with a grid that is finer and wider, and suits these parameters."""
+        demand = self.demand(x, self.gridding.age)
+        return self.with_family(demand=demand._replace(refinements=demand.refinements + 1), grid_error=None)
+
+    def on_grid(self, grid: Grid) -> Self:
+        return self if grid == self.family.grid else self.with_family(grid=grid)
+
+    def parts(self, data: Any) -> Iterator[tuple[float, Process, _core.Formula, TipData]]:
+        known = data.known
+        kinds = np.where(known, np.cumsum(known), 0).astype(np.uint32)
+        for weight, grid in self.gridding.weighted:
+            densities = grid.densities(data.values[known], data.errors[known], self.gridding.coarse.step)
+            table, model = np.vstack([np.ones(grid.size), densities]), self.on_grid(grid)
+            tips = TipData(grid.names, kinds, table, np.arange(len(table)) == 0)
+            yield weight, model.template, model.formula, tips
+
+    def process(self, params: Any) -> ContinuousProcess:
+        fixes = []
+        for each, value in zip(self.constraints.parameters, self.vector(params).tolist(), strict=True):
+            lowest, highest = RANGES.get(each.kind, (0, math.inf))
+            checks.number(value, each.name, min(lowest, each.lower) if each.kind != "other" else -math.inf, highest)
+            pattern = Pattern.parse(each.name)
+            fixes.append(Define((pattern._replace(clade=pattern.clade or BACKGROUND),), value))
+        steps = [step for step in self.steps if not isinstance(step, Bound)]
+        model = self.changed(steps=(*steps, *fixes))
+        return ContinuousProcess(**model.template.__getstate__(), model=model)
+
+    def null(self, hidden: int | None = None) -> Model:
+        """The trait evolves as before, and affects no rate.
+
+        Args:
+            hidden: The number of hidden classes, which set the rates. By default 2. With 1, diversification
+                is the same everywhere.
+        """
+        count = 2 if hidden is None else checks.whole_number(hidden, "hidden", 1, _MOST_CLASSES)
+        return nesting.null(self.with_family(demand=Demand(), grid_error=None), count)
+
+    def simpler(self) -> tuple[Model, ...]:
+        plain = self.null(1)
+        return (*super().simpler(), *([plain] if self.family.hidden == ("A",) and len(plain.names) < len(self.names) else []))
+
+    def _needs_trait(self, what: str) -> None:
+        raise InputError(
+            f"{what} needs discrete states. A continuous trait changes by diffusion, and is recorded with error=."
+        )
+
+    def notes(self) -> list[str]:
+        gridding, error = self.family.gridding, self.family.grid_error
+        checked = "" if error is None else f"; a finer one changes the log-likelihood by {error:.1g}"
+        return super().notes() + ([f"Grid: {gridding}{checked}"] if gridding else [])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ContinuousProcess(Process):
+    """QuaSSE at some values. Its states are the points of a grid, but each analysis picks a grid of its own."""
+
+    model: QuaSSE = field(kw_only=True)
+    """With every parameter fixed."""
+
+    def rates(self, values: ArrayLike, *, age: float = 0.0, clade: str | None = None) -> pd.DataFrame:
+        """`birth` and `death` at these values of the trait. With hidden classes, a pair for each."""
+        import pandas as pd
+
+        points = [checks.number(value, "A value of the trait") for value in np.ravel(values).tolist()]
+        family, age = self.model.family, checks.number(age, "age", 0)
+        get = self.model.lookup(clade and checks.choice(clade, "clade", self.model.clades))
+        columns = {
+            str(Name(response.rate, hidden=hidden)): evaluate([*map(response.curve(get, hidden), points)], {}, age)
+            for hidden in (family.hidden if len(family.hidden) > 1 else [None])
+            for response in (family.birth, family.death)
+        }
+        return pd.DataFrame(columns, pd.Index(points, name="trait"), dtype=float)
+
+    def with_values(self, values: list[Any]) -> Process:
+        return Process(**{each.name: getattr(self, each.name) for each in fields(Process)}).with_values(values)
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name} {value:.6g}" for name, value in self.model.values({}).items())
+        return f"<Process of {self.model.title}: {values}>"
+
+
+def _checked_error(error: Any) -> Any:
+    if isinstance(error, Real) or error is None:
+        return checks.number(error, "error, a standard deviation,", 0)
+    return error if isinstance(error, str) else as_traits(error)

@@ -1,0 +1,138 @@
+"""A continuous trait is simulated as a walk on a lattice so fine that its steps do not show."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from ..data import Traits
+from ..data.values import TipValues
+from ..data.wording import counted
+from ..errors import InputError
+from ..models import checks
+from ..models.grids import Grid
+from ..models.process import Process
+from ..models.quasse import QuaSSE
+from ..runtime import random_stream
+from .plan import checked_tree
+from .result import Simulation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .simulator import Simulator
+
+_REACH = 7
+"""How far the lattice goes, in standard deviations of the change from the root to the present."""
+_STEPS_PER_SD = 30
+_PILOTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    model: QuaSSE
+    """On the lattice."""
+    simulator: Simulator
+
+    @classmethod
+    def under(cls, simulator: Simulator, model: QuaSSE) -> Lattice:
+        if not isinstance(model.family.error, float):
+            raise InputError(
+                "The errors are given by tip, and a new tree has other tips. Simulate from a model with one "
+                "number for error, or use fit.bootstrap(), which deals out the observed errors."
+            )
+        if simulator.events is not None or simulator.history:
+            raise InputError(
+                "A continuous trait changes all the time, so it has no count of events and no list of changes. "
+                "Leave out events and history."
+            )
+        if simulator.like is not None:
+            return cls._for_age(simulator, model, checked_tree(simulator.like, "like").root_age)
+        if simulator.age is not None:
+            return cls._for_age(simulator, model, checks.number(simulator.age, "age", 0))
+        # How long a tree takes to reach its size shows only by growing some.
+        birth = model.process({}).rates([_root_value(simulator)]).filter(like="birth").to_numpy().max()
+        age = 5 / birth if birth else 1.0
+        for _ in range(_PILOTS):
+            lattice = cls._for_age(simulator, model, age)
+            grown = max(lattice.simulator.draw(0, pilot).tree.root_age for pilot in range(3))
+            if age / 2 < grown < 1.5 * age:
+                break
+            age = grown
+        return lattice
+
+    @classmethod
+    def _for_age(cls, simulator: Simulator, model: QuaSSE, age: float) -> Lattice:
+        demand, root = model.demand(np.empty(0), age or 1.0), _root_value(simulator)
+        if not demand.variance > 0:
+            raise InputError("The diffusion must be above 0.")
+        deviation = math.sqrt(demand.variance)
+        drifted = demand.fall + demand.rise
+        step = max(deviation / _STEPS_PER_SD, drifted * len(model.family.hidden) / 2000)
+        # Forward in time, the trait goes the other way from its ancestors.
+        below, above = (math.ceil((_REACH * deviation + each) / step) for each in (demand.rise, demand.fall))
+        grid = Grid(root - (below + 0.5) * step, root + (above + 0.5) * step, below + 1 + above)
+        model = model.on_grid(grid)
+        return cls(model, replace(simulator, process=model.template, root_state=grid.names[below]))
+
+
+def _root_value(simulator: Simulator) -> float:
+    given = 0.0 if simulator.root_state is None else simulator.root_state
+    return checks.number(given, "For a continuous trait, root_state is its value at the root, and")
+
+
+class ContinuousSimulation(Simulation):
+    """A tree with a continuous trait. `node_states` and `tip_states` are its true values."""
+
+    _saved: ClassVar[tuple[str, ...]] = (*Simulation._saved, "node_values")
+
+    def __init__(self, lattice: Lattice, sample: _core.Sample, seed: int, replicate: int) -> None:
+        super().__init__(lattice.simulator, sample, seed, replicate)
+        self._model = lattice.model
+
+    @cached_property
+    def _noise(self) -> np.random.Generator:
+        return random_stream(self.seed, self.replicate, 1)
+
+    @cached_property
+    def node_values(self) -> NDArray[np.float64]:
+        """By node: the true value, which lies anywhere within its cell of the lattice."""
+        grid = self._model.family.grid
+        within = grid.step * self._noise.uniform(-0.5, 0.5, self.tree.n_nodes)
+        within[-1] = 0.0
+        return np.asarray(grid.points[self._pools % grid.size] + within)
+
+    @cached_property
+    def tip_data(self) -> TipValues:  # type: ignore[override]
+        """The measured values by tip number. Analyses take it too, and then have no names to match."""
+        true, error = self.node_values[: self.tree.n_tips], self._model.family.error
+        values = np.where(self.sampled, self._noise.normal(true, error), np.nan)
+        return TipValues(values, np.full(len(true), error))
+
+    @cached_property
+    def traits(self) -> Traits:
+        """What was measured at each tip, with its error."""
+        return Traits.from_object(dict(zip(self.tree.tip_names, self.tip_data.values.tolist(), strict=True)))
+
+    @cached_property
+    def process(self) -> Process:
+        clades = list(Simulation.process.func(self).clades)
+        return self._model.with_clades(clades).process({})
+
+    @cached_property
+    def node_states(self) -> pd.Series[Any]:
+        import pandas as pd
+
+        return pd.Series(self.node_values, name="value").rename_axis("node")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Simulation of {counted(self.tree.n_tips, 'tip')}, root age {self.tree.root_age:.6g}, seed "
+            f"{self.seed}; {self.tip_data}>"
+        )
