@@ -17,6 +17,7 @@ from ..models.model import Model
 from ..models.process import Cached, Process
 from ..runtime import PathLike, Saveable, resolve_seed, thread_count
 from . import history_files, through_time
+from .ancestral_values import COLUMNS, is_continuous, node_values
 from .event_counts import count_events
 from .likelihood import Likelihood
 from .maps import StochasticMaps, draw_maps
@@ -64,6 +65,15 @@ class History(Cached, Saveable):
         """By node, tips included: the chance of each state just before the split, given all the data."""
         threads = thread_count(self.threads)
         return self._by_state(lambda source, x: source.parts[0].likelihood.marginals(x, threads), hidden)
+
+    def ancestral_values(self) -> pd.DataFrame:
+        """By node, tips included: a continuous trait's `mean` and `sd`, and a normal 95% interval from them."""
+        return _by_node(node_values(self.sources, thread_count(self.threads)), COLUMNS)
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether the trait is. Its states are then the points of a grid."""
+        return is_continuous(self.sources[0])
 
     def tip_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """The rows of `ancestral_states` for the tips, by name. They fill in what was not observed."""
@@ -202,6 +212,9 @@ class History(Cached, Saveable):
 
     def to_dict(self, *, hidden: bool | None = None) -> dict[str, Any]:
         """Plain values, as `cladeflow history --json` prints them."""
+        if self.is_continuous:
+            values = self.ancestral_values().to_dict("list")
+            return {"ancestral_values": values, "tip_rates": self.tip_rates.to_dict("index")}
         record: dict[str, Any] = {
             "ancestral_states": self.ancestral_states(hidden=hidden).to_dict("list"),
             "event_counts": self.event_counts(hidden=hidden)["expected"].to_dict(),
@@ -214,6 +227,19 @@ class History(Cached, Saveable):
         draws = sum(len(source.draws) for source in self.sources)
         over = f", averaged over {counted(draws, 'draw')}" if draws > len(self.sources) else ""
         lines = [f"History of {self.tree.n_tips:,} tips under {titles}{over}"]
+        if self.is_continuous:
+            mean, _, lower, upper = self.ancestral_values().iloc[-1]
+            lines += [f"At the root: {mean:.4g} ({lower:.4g} to {upper:.4g})"] * bool(np.isfinite(mean))
+        else:
+            lines += self._about_states(hidden)
+        if self.has_rates:
+            low, high = self.tip_rates.min(), self.tip_rates.max()
+            spans = (f"{rate} {low[rate]:.3g} to {high[rate]:.3g}" for rate in through_time.RATES)
+            lines.append(f"Rates at the tips: {', '.join(spans)}")
+        return "\n".join(lines)
+
+    def _about_states(self, hidden: bool | None) -> list[str]:
+        lines = []
         root = self.ancestral_states(hidden=hidden).iloc[-1].dropna()
         if len(root) > 1:
             lines.append(f"At the root: {', '.join(f'{s} {p:.3f}' for s, p in root.nlargest(6).items())}")
@@ -226,11 +252,7 @@ class History(Cached, Saveable):
             width = max(map(len, changes.index))
             rows = "\n".join(f"  {name:<{width}}  {count:10.2f}" for name, count in changes.items())
             lines.append(f"Expected changes of state:\n{rows}{more}")
-        if self.has_rates:
-            low, high = self.tip_rates.min(), self.tip_rates.max()
-            spans = (f"{rate} {low[rate]:.3g} to {high[rate]:.3g}" for rate in through_time.RATES)
-            lines.append(f"Rates at the tips: {', '.join(spans)}")
-        return "\n".join(lines)
+        return lines
 
     def __repr__(self) -> str:
         return self.describe()
@@ -260,6 +282,10 @@ class Historic:
     def ancestral_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """By node, tips included: the chance of each state. `hidden=False` sums over hidden classes."""
         return self._history.ancestral_states(hidden=hidden)
+
+    def ancestral_values(self) -> pd.DataFrame:
+        """By node, tips included: a continuous trait's `mean` and `sd`, and a normal 95% interval from them."""
+        return self._history.ancestral_values()
 
     @property
     def tip_rates(self) -> pd.DataFrame:

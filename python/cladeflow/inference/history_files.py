@@ -26,7 +26,9 @@ def node_table(history: History, hidden: bool | None) -> pd.DataFrame:
     names[: tree.n_tips] = tree.tip_names
     names[list(tree.labels)] = list(tree.labels.values())
     parts = [pd.DataFrame(dict(zip(_PLACE, (names, tree.parents, tree.ages), strict=True)), states.index)]
-    if len(states.columns) > 1:
+    if history.is_continuous:
+        parts.append(history.ancestral_values().add_prefix("trait."))
+    elif len(states.columns) > 1:
         likeliest = states.dropna().idxmax(axis=1).rename("state")
         parts += [
             likeliest.to_frame(),

@@ -60,7 +60,7 @@ def free_values(model: Recipe, params: Any) -> dict[str, float]:
 
 def class_orders(model: Recipe, points: np.ndarray) -> np.ndarray:
     """For each row, the hidden classes by rising turnover at the present; under Mk, by the trait's rates."""
-    process, size = model.unsampled, len(model.labels)
+    process, size = model.unsampled, len(model.unsampled.labels)
     if process.is_mk:
         events = [(i, rate) for i, j, rate in process.moves() if process.observed[i] != process.observed[j]]
     else:

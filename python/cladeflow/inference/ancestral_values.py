@@ -1,0 +1,45 @@
+"""The value of a continuous trait at each node, given all the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from ..errors import InputError
+from ..models.quasse import QuaSSE
+from .source import Source
+from .space import Array
+
+COLUMNS = ("mean", "sd", "lower", "upper")
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def is_continuous(source: Source) -> bool:
+    return isinstance(source.likelihood.model, QuaSSE)
+
+
+def node_values(sources: Sequence[Source], threads: int) -> Array:
+    """By node, `COLUMNS` of the mixture over all draws."""
+    weights = np.concatenate([source.weights for source in sources])
+    means, variances = np.stack([_moments(source, x, threads) for source in sources for _, x in source], axis=1)
+    mean = weights @ means
+    sd = np.sqrt(weights @ (variances + (means - mean) ** 2))
+    return np.column_stack([mean, sd, mean - _Z * sd, mean + _Z * sd])
+
+
+def _moments(source: Source, x: Array, threads: int) -> Array:
+    """Means and variances. The parts combine as in the likelihood, and their errors cancel as they do there."""
+    model, (*on_grids, (_, exact)) = source.likelihood.model, source.likelihood.parts
+    if not isinstance(model, QuaSSE):
+        raise InputError(f"{model.title} has no continuous trait. For its states, use ancestral_states.")
+    moments: Array = exact.marginals(x, threads).T
+    for (weight, part), (_, grid) in zip(on_grids, 2 * model.gridding.weighted, strict=True):
+        chances = part.marginals(x, threads)
+        offsets = np.resize(grid.points - model.gridding.centre, chances.shape[1])
+        mean = chances @ offsets
+        moments += weight * np.array([mean, chances @ offsets**2 - mean**2])
+        moments[:, ~chances.any(axis=1)] = np.nan
+    moments[1] = np.maximum(moments[1], 0)
+    return moments
