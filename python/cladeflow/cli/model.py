@@ -43,11 +43,15 @@ flags = together(
     click.option("--hidden-transitions", metavar="PATTERN", help="The same, between hidden classes."),
     click.option("--depends", metavar="WHAT", help="Rates depend on: observed, hidden, both or neither."),
     click.option("--effects", metavar="KIND", help="For several traits: main, interactions or none."),
-    click.option("--birth", metavar="FORM", help="For quasse: constant, linear, sigmoid (default) or humped."),
+    click.option(
+        "--birth", metavar="FORM", help="For quasse: constant, linear, sigmoid (default) or humped."
+    ),
     click.option("--death", metavar="FORM", help="The same for extinction. Default: constant."),
     click.option("--error", metavar="SD|COLUMN", help="For quasse: the measurement error, or its column."),
     click.option("--drift", is_flag=True, default=None, help="For quasse: fit a drift of the trait."),
-    click.option("--step", type=float, help="For quasse: the spacing of the grid. Default: chosen and refined."),
+    click.option(
+        "--step", type=float, help="For quasse: the spacing of the grid. Default: chosen and refined."
+    ),
     _repeated("--tie", "NAMES", "Make parameters one: 'death[*]', or 'birth[a]=birth[b]'."),
     _repeated("--fix", "NAME=VALUE", "Hold parameters at a value."),
     _repeated("--bound", "NAME=LOW:HIGH", "Keep parameters within bounds. Either may be left out."),

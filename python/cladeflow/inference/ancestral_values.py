@@ -23,14 +23,16 @@ def is_continuous(source: Source) -> bool:
 def node_values(sources: Sequence[Source], threads: int) -> Array:
     """By node, `COLUMNS` of the mixture over all draws."""
     weights = np.concatenate([source.weights for source in sources])
-    means, variances = np.stack([_moments(source, x, threads) for source in sources for _, x in source], axis=1)
+    means, variances = np.stack(
+        [_moments(source, x, threads) for source in sources for _, x in source], axis=1
+    )
     mean = weights @ means
     sd = np.sqrt(weights @ (variances + (means - mean) ** 2))
     return np.column_stack([mean, sd, mean - _Z * sd, mean + _Z * sd])
 
 
 def _moments(source: Source, x: Array, threads: int) -> Array:
-    """Means and variances. The parts combine as in the likelihood, and their errors cancel as they do there."""
+    """Means and variances. The parts combine, and their errors cancel, as in the likelihood."""
     model, (*on_grids, (_, exact)) = source.likelihood.model, source.likelihood.parts
     if not isinstance(model, QuaSSE):
         raise InputError(f"{model.title} has no continuous trait. For its states, use ancestral_states.")

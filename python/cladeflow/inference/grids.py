@@ -42,7 +42,10 @@ def grid_parts(
         yield -weight, prepare(alone, compile_process(alone, model.names), tree, tips, flat, None, **accuracy)
     clades = {clade: model.motions[name] for name, clade in model.clades.items()}
     span = gridding.fine.upper - gridding.fine.lower
-    yield 1.0, model.motions[None].on(tree, data, model.names, span=span, clades=clades, oldest_age=root.oldest_age)
+    yield (
+        1.0,
+        model.motions[None].on(tree, data, model.names, span=span, clades=clades, oldest_age=root.oldest_age),
+    )
 
 
 def _motion_alone(model: QuaSSE, grid: Grid) -> Process:
@@ -56,7 +59,9 @@ def _motion_alone(model: QuaSSE, grid: Grid) -> Process:
 def _root_weights(root: Root, model: QuaSSE, grid: Grid, data: TipValues) -> str | list[float]:
     """The name of a rule, or a weight for each state. Neither depends on where the grid ends."""
     if root.weights == "equilibrium":
-        raise InputError('A trait that diffuses has no equilibrium. Use the root weights "likelihood" or "equal".')
+        raise InputError(
+            'A trait that diffuses has no equilibrium. Use the root weights "likelihood" or "equal".'
+        )
     if root.weights == "equal":
         weights = grid.shares(np.nanmin(data.values), np.nanmax(data.values))
     elif isinstance(root.weights, str):
@@ -66,8 +71,8 @@ def _root_weights(root: Root, model: QuaSSE, grid: Grid, data: TipValues) -> str
         values, step = np.array([as_number(text) for text in given], float), model.gridding.coarse.step
         if not ((values > grid.lower + 2 * step) & (values < grid.upper - 2 * step)).all():
             raise InputError(
-                "For a continuous trait, give the root's weights by value, as in cf.Root({1.5: 1}). The tips allow "
-                f"values from {grid.lower + 2 * step:.4g} to {grid.upper - 2 * step:.4g}."
+                "For a continuous trait, give the root's weights by value, as in cf.Root({1.5: 1}). The tips "
+                f"allow values from {grid.lower + 2 * step:.4g} to {grid.upper - 2 * step:.4g}."
             )
         weights = np.array([*given.values()]) @ grid.densities(values, np.zeros(len(values)), step)
     return list(np.tile(weights, len(model.family.hidden)).tolist())

@@ -67,7 +67,7 @@ class History(Cached, Saveable):
         return self._by_state(lambda source, x: source.parts[0].likelihood.marginals(x, threads), hidden)
 
     def ancestral_values(self) -> pd.DataFrame:
-        """By node, tips included: a continuous trait's `mean` and `sd`, and a normal 95% interval from them."""
+        """By node, tips included: a continuous trait's `mean` and `sd`, with a normal 95% interval."""
         return _by_node(node_values(self.sources, thread_count(self.threads)), COLUMNS)
 
     @property
@@ -284,7 +284,7 @@ class Historic:
         return self._history.ancestral_states(hidden=hidden)
 
     def ancestral_values(self) -> pd.DataFrame:
-        """By node, tips included: a continuous trait's `mean` and `sd`, and a normal 95% interval from them."""
+        """By node, tips included: a continuous trait's `mean` and `sd`, with a normal 95% interval."""
         return self._history.ancestral_values()
 
     @property

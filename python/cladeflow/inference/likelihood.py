@@ -54,7 +54,7 @@ class Likelihood(Saveable):
         self.data = model.tip_data(self.tree, traits)
         self.model = model.placed_on(self.tree, self.data)
         self.names = self.model.names
-        self.parts: tuple[tuple[float, Any], ...]
+        self.parts: tuple[tuple[float, _core.Likelihood | _core.Brownian], ...]
         if isinstance(self.model, QuaSSE):
             self.parts = tuple(grid_parts(self.model, self.tree, self.data, self.root, _part))
         else:
@@ -179,7 +179,13 @@ def sampled_ancestors(tree: Tree) -> np.ndarray:
 
 
 def _part(
-    process: Process, formula: _core.Formula, tree: Tree, data: TipData, root: Root, ancestors: bool | None, **accuracy: Any
+    process: Process,
+    formula: _core.Formula,
+    tree: Tree,
+    data: TipData,
+    root: Root,
+    ancestors: bool | None,
+    **accuracy: Any,
 ) -> _core.Likelihood:
     fossil, on_edges = None, np.zeros(0, np.intp)
     if process.fossil_rate is not None:

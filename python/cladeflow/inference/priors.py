@@ -184,7 +184,11 @@ def default_prior(parameter: Parameter, units: Units) -> Prior:
     """
     rate, start = units.splits, parameter.start or 0.0
     if (search := parameter.search) is not None:
-        usual = Prior.lognormal(search.start, SIGMA) if search.lower > 0 else Prior.normal(search.start, 2 * search.size)
+        usual = (
+            Prior.lognormal(search.start, SIGMA)
+            if search.lower > 0
+            else Prior.normal(search.start, 2 * search.size)
+        )
         return replace(usual, lower=search.lower, upper=search.upper)
     if parameter.kind in _SHARES:
         is_rare = parameter.kind == "birth" and parameter.neutral == 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from ..models.grids import SMALL_TREE
 from ..models.quasse import QuaSSE
 from .likelihood import Likelihood
 from .search import Optimum, carried_over
@@ -14,7 +15,7 @@ _MOST_REFINEMENTS = 2
 
 def grid_tolerance(tips: int) -> float:
     """The error that a grid may leave in the log-likelihood of a fit."""
-    return max(0.01, 1e-5 * tips)
+    return 0.01 * max(tips / SMALL_TREE, 1)
 
 
 def about_grid(model: QuaSSE, tips: int) -> Iterator[str]:

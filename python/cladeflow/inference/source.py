@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Source(Cached):
         """The heaviest first. Where grids are extrapolated, that is the finest, and it alone gives states."""
         templates = (template for _, template, *_ in self.likelihood.model.parts(self.likelihood.data))
         pairs = zip(self.likelihood.parts, templates, strict=False)  # Those that follow correct a grid.
-        parts = [Part(weight, template, core) for (weight, core), template in pairs]
+        parts = [Part(weight, template, cast(_core.Likelihood, core)) for (weight, core), template in pairs]
         return sorted(parts, key=lambda part: -part.weight)
 
     @cached_property

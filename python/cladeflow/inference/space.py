@@ -164,7 +164,9 @@ class Space:
     def at_limit(self, x: Array) -> NDArray[np.bool_]:
         """Whether each parameter is at an end that the search set, and not the model."""
         lower, upper = np.reshape([(each.lower, each.upper) for each in self.parameters], (-1, 2)).T
-        return np.asarray(((x >= self.upper) & (self.upper < upper)) | ((x <= self.lower) & (self.lower > lower)))
+        return np.asarray(
+            ((x >= self.upper) & (self.upper < upper)) | ((x <= self.lower) & (self.lower > lower))
+        )
 
 
 class Nested:
@@ -207,7 +209,9 @@ class Nested:
 
 
 def _births(parameters: Sequence[Parameter]) -> list[int | None]:
-    births = {each.name: place for place, each in enumerate(parameters) if each.kind == "birth" and each.lower >= 0}
+    births = {
+        each.name: place for place, each in enumerate(parameters) if each.kind == "birth" and each.lower >= 0
+    }
     first = next(iter(births.values()), None)
     return [births.get(each.birth or "", first) if each.kind == "death" else None for each in parameters]
 

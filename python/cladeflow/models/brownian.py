@@ -34,7 +34,9 @@ class Motion(NamedTuple):
         """The three rates that the core reads. A rate of 0 would be left out, so none is less than 1e-300."""
         up, down = (rate * step for rate in self.jumps(step))
         rates = (rate + 1e-300 for rate in (self.diffusion, up, down))
-        return Process(("a", "b", "c"), transitions=dict(zip([("a", "b"), ("b", "c"), ("c", "b")], rates, strict=True)))
+        return Process(
+            ("a", "b", "c"), transitions=dict(zip([("a", "b"), ("b", "c"), ("c", "b")], rates, strict=True))
+        )
 
     def on(
         self,
@@ -54,7 +56,10 @@ class Motion(NamedTuple):
         means[: tree.n_tips], variances[: tree.n_tips] = data.values, data.errors**2
         parents, ages = tree.parents, tree.ages
         if oldest_age is not None and oldest_age < tree.root_age:
-            parents, means = np.where(ages[parents] >= oldest_age, -1, parents), np.where(ages >= oldest_age, np.nan, means)
+            parents, means = (
+                np.where(ages[parents] >= oldest_age, -1, parents),
+                np.where(ages >= oldest_age, np.nan, means),
+            )
             ages = np.minimum(ages, oldest_age)
         return _core.Brownian(formula, parents, ages, classes, means, variances, span)
 
@@ -74,7 +79,9 @@ class Motion(NamedTuple):
                 "density. Give an error above 0."
             )
         means, lengths = core.marginals([best], 1)[:, 0], tree.lengths[:-1]
-        changes = np.abs(means[:-1] - means[tree.parents[:-1]])[lengths > 0] / np.sqrt(best * lengths[lengths > 0])
+        changes = np.abs(means[:-1] - means[tree.parents[:-1]])[lengths > 0] / np.sqrt(
+            best * lengths[lengths > 0]
+        )
         tips = data.known & (data.errors > 0)
         misses = np.abs(means[: tree.n_tips] - data.values)[tips] / data.errors[tips]
         return best, float(max(changes.max(), misses.max(initial=0)))

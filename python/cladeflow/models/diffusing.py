@@ -10,30 +10,33 @@ from typing import Any, Self
 from .brownian import Motion
 from .expressions import Value
 from .family import NO_TRAIT, Family
-from .grids import Demand, Grid, Gridding
+from .grids import NO_DEMAND, Demand, Grid, Gridding
 from .names import Name
 from .parameters import Quantity
 from .responses import Response
 from .steps import Lookup
+
+_BIRTH, _DEATH = Response("birth"), Response("death")
+_ANY_GRID = Grid(-5.5, 5.5, 11)
 
 
 @dataclass(frozen=True)
 class Diffusing(Family):
     """States are the points of `grid` within each hidden class. Only a null has more than one class."""
 
-    birth: Response = Response("birth")
-    death: Response = Response("death")
+    birth: Response = _BIRTH
+    death: Response = _DEATH
     drifts: bool = False
     error: Any = 0.0
     step: float | None = None
     """The user's choice, if any."""
-    demand: Demand = Demand()
+    demand: Demand = NO_DEMAND
     is_rough: bool = False
     gridding: Gridding | None = None
     """Once the model has met its data."""
     grid_error: float | None = None
     """What a finer and wider grid changes in the log-likelihood, at the estimates of a fit."""
-    grid: Grid = Grid(-5.5, 5.5, 11)
+    grid: Grid = _ANY_GRID
     """The one that the process is built on."""
 
     @property
@@ -76,4 +79,4 @@ class Diffusing(Family):
         return keywords
 
     def independent(self) -> Self:
-        return replace(self, birth=Response("birth"), death=Response("death"))
+        return replace(self, birth=_BIRTH, death=_DEATH)

@@ -19,13 +19,15 @@ Array: TypeAlias = NDArray[np.float64]
 
 RATIO = 1.5
 """Of the coarse step to the fine one, and of each fine step to the next refinement."""
-_STEPS_PER_SD = 10
-_ROUGH = 2.0
+_STEPS_PER_SD = 14, 10
+"""For up to `SMALL_TREE` tips, and for more, where a log-likelihood need not be as exact."""
+SMALL_TREE = 1000
+_ROUGH = 2.25
 _MARGIN = 3.5
 """In standard deviations. What lies beyond matters little, since the reference motion loses it too."""
-_SHARPEST = 0.9
-"""In steps, the narrowest normal curve whose samples keep its mean and variance."""
-_BLUR = 0.3
+_SHARPEST = 1.2
+"""In steps, the narrowest normal curve whose products a grid can still add up."""
+_BLUR = 0.5
 """In squared steps, the variance that a sharper curve gains. Extrapolation removes it again."""
 _MOST_POINTS = MAX_STATES // 4
 
@@ -92,6 +94,9 @@ class Demand(NamedTuple):
     refinements: int = 0
 
 
+NO_DEMAND = Demand()
+
+
 @dataclass(frozen=True)
 class Gridding:
     """Two grids over one range. Their errors go with the square of the step, and so can be cancelled."""
@@ -115,7 +120,7 @@ class Gridding:
         values, errors = data.values[known], data.errors[known]
         if values.size < 2 or not np.ptp(values) or not tree.root_age:
             raise InputError(
-                f"A continuous trait needs a tree with some length, and tips whose values differ. It has {data}."
+                f"A continuous trait needs a tree with some length, and tips that differ. It has {data}."
             )
         centre, spread, age = float(values.mean()), float(values.std()), tree.root_age
         diffusion, surprise = Motion.estimate(tree, data)
@@ -123,7 +128,7 @@ class Gridding:
         reach = margin * np.sqrt(errors**2 + variance * tree.lengths[: tree.n_tips][known] / age)
         root = margin * math.sqrt(variance)
         scale = math.sqrt(spread * max(spread, math.sqrt(diffusion * age)))
-        resolution = RATIO * (step or scale / _STEPS_PER_SD)
+        resolution = RATIO * (step or scale / _STEPS_PER_SD[tree.n_tips > SMALL_TREE])
         lower = min((values - reach).min(), centre - root, values.min() - 3 * resolution) - demand.fall
         upper = max((values + reach).max(), centre + root, values.max() + 3 * resolution) + demand.rise
         coarse = (resolution if step else min(resolution, demand.step)) / RATIO**demand.refinements

@@ -22,7 +22,7 @@ from .brownian import Motion
 from .diffusing import Diffusing
 from .expressions import evaluate
 from .family import NO_TRAIT
-from .grids import Demand, Grid, Gridding
+from .grids import NO_DEMAND, Demand, Grid, Gridding
 from .model import Model
 from .names import BACKGROUND, Name, Pattern
 from .parameters import RANGES, Parameter, Quantity, Search
@@ -69,10 +69,13 @@ class QuaSSE(Model):
     ) -> None:
         if others:
             raise InputError(
-                f"QuaSSE takes no {checks.listing(others)}. It takes birth, death, sampling, error, drift and step."
+                f"QuaSSE takes no {checks.listing(others)}. It takes birth, death, sampling, error, drift "
+                "and step."
             )
         if not isinstance(drift, bool):
-            raise InputError(f'drift is True or False, not {drift!r}. To set it, use .fix({{"drift": 0.01}}).')
+            raise InputError(
+                f'drift is True or False, not {drift!r}. To set it, use .fix({{"drift": 0.01}}).'
+            )
         if step is not None and checks.number(step, "step", 0) == 0:
             raise InputError("step must be above 0.")
         family = Diffusing(
@@ -82,7 +85,9 @@ class QuaSSE(Model):
             error=_checked_error(error),
             step=step,
         )
-        forms = (f"{each.title} {each.rate}" for each in (family.birth, family.death) if each.form != "constant")
+        forms = (
+            f"{each.title} {each.rate}" for each in (family.birth, family.death) if each.form != "constant"
+        )
         title = f"QuaSSE ({', '.join(forms) or 'constant'})"
         super().__init__(title, family, checked_sampling(sampling, NO_TRAIT))
 
@@ -117,7 +122,9 @@ class QuaSSE(Model):
         slope = 3 / (spread * age)
         if each.kind in ("birth", "death") and response and response.form == "linear":
             size = slope * (spread + abs(centre))
-            return replace(each, search=Search(0.0, size, -1e4 * size, 1e4 * size).within(each.lower, each.upper))
+            return replace(
+                each, search=Search(0.0, size, -1e4 * size, 1e4 * size).within(each.lower, each.upper)
+            )
         if each.kind != "other" or (response and callable(response.form)):
             return each
         usual = {
@@ -141,7 +148,7 @@ class QuaSSE(Model):
         family = model.family
         demand = family.demand if model.names else model.demand(np.empty(0), tree.root_age)
         gridding = Gridding.choose(tree, data, demand, family.step)
-        if model.names and demand == Demand():  # Parameters that are fixed may ask for more.
+        if model.names and demand == NO_DEMAND:  # Parameters that are fixed may ask for more.
             starts = [each.start or 0.0 for each in model.with_family(gridding=gridding).parameters]
             gridding = Gridding.choose(tree, data, model.demand(np.array(starts), tree.root_age), family.step)
         gridding = gridding.rough() if family.is_rough else gridding
@@ -200,7 +207,9 @@ class QuaSSE(Model):
         fixes = []
         for each, value in zip(self.constraints.parameters, self.vector(params).tolist(), strict=True):
             lowest, highest = RANGES.get(each.kind, (0, math.inf))
-            checks.number(value, each.name, min(lowest, each.lower) if each.kind != "other" else -math.inf, highest)
+            checks.number(
+                value, each.name, min(lowest, each.lower) if each.kind != "other" else -math.inf, highest
+            )
             pattern = Pattern.parse(each.name)
             fixes.append(Define((pattern._replace(clade=pattern.clade or BACKGROUND),), value))
         steps = [step for step in self.steps if not isinstance(step, Bound)]
@@ -215,15 +224,18 @@ class QuaSSE(Model):
                 is the same everywhere.
         """
         count = 2 if hidden is None else checks.whole_number(hidden, "hidden", 1, _MOST_CLASSES)
-        return nesting.null(self.with_family(demand=Demand(), grid_error=None), count)
+        return nesting.null(self.with_family(demand=NO_DEMAND, grid_error=None), count)
 
     def simpler(self) -> tuple[Model, ...]:
         plain = self.null(1)
-        return (*super().simpler(), *([plain] if self.family.hidden == ("A",) and len(plain.names) < len(self.names) else []))
+        return (
+            *super().simpler(),
+            *([plain] if self.family.hidden == ("A",) and len(plain.names) < len(self.names) else []),
+        )
 
     def _needs_trait(self, what: str) -> None:
         raise InputError(
-            f"{what} needs discrete states. A continuous trait changes by diffusion, and is recorded with error=."
+            f"{what} needs discrete states. A continuous trait diffuses, and is recorded with error=."
         )
 
     def notes(self) -> list[str]:
@@ -234,7 +246,7 @@ class QuaSSE(Model):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ContinuousProcess(Process):
-    """QuaSSE at some values. Its states are the points of a grid, but each analysis picks a grid of its own."""
+    """QuaSSE at some values. Its states are the points of a grid, but each analysis picks its own."""
 
     model: QuaSSE = field(kw_only=True)
     """With every parameter fixed."""
@@ -247,14 +259,18 @@ class ContinuousProcess(Process):
         family, age = self.model.family, checks.number(age, "age", 0)
         get = self.model.lookup(clade and checks.choice(clade, "clade", self.model.clades))
         columns = {
-            str(Name(response.rate, hidden=hidden)): evaluate([*map(response.curve(get, hidden), points)], {}, age)
+            str(Name(response.rate, hidden=hidden)): evaluate(
+                [*map(response.curve(get, hidden), points)], {}, age
+            )
             for hidden in (family.hidden if len(family.hidden) > 1 else [None])
             for response in (family.birth, family.death)
         }
         return pd.DataFrame(columns, pd.Index(points, name="trait"), dtype=float)
 
     def with_values(self, values: list[Any]) -> Process:
-        return Process(**{each.name: getattr(self, each.name) for each in fields(Process)}).with_values(values)
+        return Process(**{each.name: getattr(self, each.name) for each in fields(Process)}).with_values(
+            values
+        )
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name} {value:.6g}" for name, value in self.model.values({}).items())

@@ -114,14 +114,19 @@ class Recipe(Cached, Saveable):
     def with_clades(self, clades: Sequence[Clade]) -> Self:
         """The model with its clades, in order, named by the tips of another tree."""
         by_name = dict(zip(self.clades, clades, strict=True))
-        steps = (replace(step, clade=by_name[step.name]) if isinstance(step, Split) else step for step in self.steps)
+        steps = (
+            replace(step, clade=by_name[step.name]) if isinstance(step, Split) else step
+            for step in self.steps
+        )
         return self.changed(steps=tuple(steps))
 
     def with_ancestors(self, recorded: bool | None) -> Self:
         """The model with the user's word on sampled ancestors replaced, unless that is None."""
         if recorded is None or not self.has_fossils:
             return self
-        steps = (replace(step, ancestors=recorded) if isinstance(step, Fossils) else step for step in self.steps)
+        steps = (
+            replace(step, ancestors=recorded) if isinstance(step, Fossils) else step for step in self.steps
+        )
         return self.changed(steps=tuple(steps))
 
     @cached_property

@@ -71,7 +71,12 @@ class Response:
                 intercept, slope = level(), own("slope")
                 return lambda x: apply("maximum", intercept + slope * x, 0.0)
             case "sigmoid":
-                low, high, midpoint, steepness = level("low"), level("high"), own("midpoint"), own("steepness")
+                low, high, midpoint, steepness = (
+                    level("low"),
+                    level("high"),
+                    own("midpoint"),
+                    own("steepness"),
+                )
                 return lambda x: _between(low, high, _logistic(steepness * (x - midpoint)))
             case "humped":
                 tails, peak, midpoint, width = level("tails"), level("peak"), own("midpoint"), own("width")

@@ -49,7 +49,7 @@ class Lattice:
             )
         if simulator.events is not None or simulator.history:
             raise InputError(
-                "A continuous trait changes all the time, so it has no count of events and no list of changes. "
+                "A continuous trait changes all the time, so its changes can be neither counted nor listed. "
                 "Leave out events and history."
             )
         if simulator.like is not None:
@@ -122,7 +122,7 @@ class ContinuousSimulation(Simulation):
 
     @cached_property
     def process(self) -> Process:
-        clades = list(Simulation.process.func(self).clades)
+        clades = list(super().process.clades)
         return self._model.with_clades(clades).process({})
 
     @cached_property

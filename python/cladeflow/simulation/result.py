@@ -23,22 +23,21 @@ if TYPE_CHECKING:
     from .simulator import Simulator
 
 
-
 class Simulation(Saveable):
     """A tree, what its tips show, and the truth behind both."""
 
     _saved: ClassVar[tuple[str, ...]] = (
-    "seed",
-    "replicate",
-    "attempts",
-    "process",
-    "tree",
-    "tip_data",
-    "sampled",
-    "events",
-    "_pools",
-    "_history",
-)
+        "seed",
+        "replicate",
+        "attempts",
+        "process",
+        "tree",
+        "tip_data",
+        "sampled",
+        "events",
+        "_pools",
+        "_history",
+    )
 
     def __init__(self, simulator: Simulator, sample: _core.Sample, seed: int, replicate: int) -> None:
         self._simulator = simulator

@@ -60,7 +60,9 @@ class Simulator(Cached):
     @cached_property
     def lattice(self) -> Lattice | None:
         """For a continuous trait, the fine grid on which it moves."""
-        return Lattice.under(self, self.process.model) if isinstance(self.process, ContinuousProcess) else None
+        return (
+            Lattice.under(self, self.process.model) if isinstance(self.process, ContinuousProcess) else None
+        )
 
     def _result(self, sample: _core.Sample, seed: int, replicate: int) -> Simulation:
         if self.lattice is None:
