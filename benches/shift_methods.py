@@ -12,9 +12,11 @@ Method = Callable[[cf.Tree, float, int], RateTables]
 
 
 def regimes(tree: cf.Tree, sampling: float, seed: int) -> RateTables:
-    """With about one expected shift for each 200 tips on large trees, in the range that BAMM advises."""
+    """Large trees expect more shifts. The limit on steps binds only on the fishes, where the run warns."""
     expected = max(1, min(50, tree.n_tips // 200))
-    return cf.sample_regimes(tree, sampling=sampling, expected_shifts=expected, seed=seed)
+    return cf.sample_regimes(
+        tree, sampling=sampling, expected_shifts=expected, max_steps=13_000_000, seed=seed
+    )
 
 
 METHODS: dict[str, Method] = {"sample_regimes": regimes}

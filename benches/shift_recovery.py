@@ -2,8 +2,8 @@
 
 Usage: python benches/shift_recovery.py [--trees 100] [--fishes] [--method NAME]
 
-The simulations take about a CPU minute. With --fishes, tip rates are also compared with those published for
-11,638 fishes, which takes a few more.
+The simulations take two CPU minutes. With --fishes, tip rates are also compared with those published for
+11,638 fishes, which takes two more.
 """
 
 import argparse

@@ -191,7 +191,8 @@ class RegimeSample(RateTables):
 
     @cached_property
     def _event_draws(self) -> np.ndarray:
-        return np.cumsum(self._event_positions == 0) - 1
+        draws: np.ndarray = np.cumsum(self._event_positions == 0) - 1
+        return draws
 
     @cached_property
     def _shifted_branches(self) -> np.ndarray:
