@@ -62,6 +62,8 @@ from .models.sampling import Richness as Richness
 from .models.shapes import Epochs as Epochs
 from .models.shapes import Knots as Knots
 from .models.shapes import Trend as Trend
+from .reporting.analysis import Report as Report
+from .reporting.analysis import report as report
 from .runtime import load as load
 from .runtime import write_csv as write_csv
 from .runtime.chains import ConvergenceWarning as ConvergenceWarning

@@ -15,6 +15,7 @@ COMMANDS: dict[str, str] = {
     "test": "Test whether a trait affects diversification, against neutral traits.",
     "adequacy": "Check whether a fitted model could have given its data.",
     "bootstrap": "Get intervals for a saved fit by simulation.",
+    "report": "Write the whole analysis of a tree and a table as one HTML page.",
     "check": "List the faults in a tree and a table, and the repairs that would be made.",
     "fit": "Fit a model to a tree and its traits.",
     "joint": "Fit several clades at once, sharing chosen parameters.",

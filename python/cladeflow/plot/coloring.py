@@ -21,6 +21,8 @@ class States:
 
     values: np.ndarray
     names: Sequence[str]
+    at_nodes: np.ndarray | None = None
+    """Where `values` are means along the branches."""
 
     def colors(self, values: np.ndarray) -> np.ndarray:
         count, values = len(self.names), np.nan_to_num(values)

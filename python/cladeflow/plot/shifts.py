@@ -18,8 +18,8 @@ def shift_counts(result: Any, *, ax: Any = None) -> Any:
     """The prior and the posterior of the number of shifts.
 
     Args:
-        result: From `sample_regimes`; or from its `prior_sensitivity`, which gives a panel for each prior
-            and so takes and returns a list of axes.
+        result: From `rate_shifts` or `sample_regimes`; or from their `prior_sensitivity`, which gives a panel
+            for each prior and so takes and returns a list of axes.
     """
     if isinstance(result, PriorSensitivity):
         panels = style.panels(ax, len(result.runs), (3.4, 2.4), columns=2)
@@ -30,9 +30,7 @@ def shift_counts(result: Any, *, ax: Any = None) -> Any:
         return panels
     table = getattr(result, "shift_counts", None)
     if table is None:
-        raise InputError(
-            f"A {type(result).__name__} has no count of shifts. Give a result of sample_regimes."
-        )
+        raise InputError(f"A {type(result).__name__} has no count of shifts. Give a result of rate_shifts.")
     return _draw(style.axes(ax), table, _last_count(table["posterior"]))
 
 

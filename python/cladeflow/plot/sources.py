@@ -7,40 +7,61 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data import Tree
+from ..data import TipData, Tree
 from ..errors import InputError
+from ..inference.history import Historic, History
+from ..inference.through_time import RATES
 from ..shifts.tables import RateTables
 from ..simulation import Simulation
 from . import style
 from .coloring import Rates, States
+
+_STATES = ("state", "hidden")
 
 
 def tree_of(source: Any) -> Tree:
     return source.tree if isinstance(getattr(source, "tree", None), Tree) else Tree.from_object(source)
 
 
-def coloring_of(source: Any, tree: Tree, color: Any) -> States | Rates | None:
-    if color is None:
-        if isinstance(source, RateTables):
-            color = "birth"
-        elif isinstance(source, Simulation):
-            color = "state"
-        else:
-            return None
-    return _from_values(tree, _named(source, color) if isinstance(color, str) else color)
-
-
-def _named(source: Any, color: str) -> pd.DataFrame | pd.Series[Any]:
-    if isinstance(source, RateTables):
-        rate = style.choice(color, ["birth", "death", "net"], "color")
-        return source.branch_rates[rate]
-    if isinstance(source, Simulation):
-        style.choice(color, ["state"], "color")
-        return source.node_states
-    raise InputError(
-        f"A tree alone has no {color!r} to show. Give a fit or another result in its place, or give color= "
-        "one value for each node."
+def history_of(source: Any) -> History | None:
+    return (
+        source._history if isinstance(source, Historic) else source if isinstance(source, History) else None
     )
+
+
+def tips_of(source: Any) -> TipData | None:
+    if isinstance(source, Simulation):
+        return source.tip_data
+    history = None if isinstance(source, RateTables) else history_of(source)
+    data = history and history.sources[0].likelihood.data
+    return data if isinstance(data, TipData) else None
+
+
+def coloring_of(source: Any, tree: Tree, color: Any) -> States | Rates | None:
+    if color is not None and not isinstance(color, str):
+        return _from_values(tree, color)
+    if isinstance(source, RateTables):
+        return _from_values(tree, source.branch_rates[style.choice(color or "birth", RATES, "color")])
+    if isinstance(source, Simulation):
+        states = source.node_states
+        if style.choice(color or "state", _STATES, "color") == "state" and len(source.process.labels) > 1:
+            labels = dict(zip(source.process.states, source.process.observed, strict=True))
+            states = states.astype(object).map(labels).astype(pd.CategoricalDtype(source.process.labels))
+        return _from_values(tree, states)
+    if history := history_of(source):
+        data = tips_of(history)
+        color = color or ("state" if data and len(data.labels) > 1 else "birth")
+        if style.choice(color, [*_STATES, *RATES], "color") in RATES:
+            return _from_values(tree, history.branch_rates[color])
+        hidden = color == "hidden"
+        along, at_nodes = history.branch_states(hidden=hidden), history.ancestral_states(hidden=hidden)
+        return States(along.to_numpy(), list(along.columns), at_nodes.to_numpy())
+    if color is not None:
+        raise InputError(
+            f"A tree alone has no {color!r} to show. Give a fit or another result in its place, or give color= "
+            "one value for each node."
+        )
+    return None
 
 
 def _from_values(tree: Tree, color: Any) -> States | Rates:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgba_array
+from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
 from ..errors import InputError
@@ -30,6 +32,16 @@ RATE_NAMES = {
 AGE = "Time before present"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For any text that holds a user's names, in which `$` and `\\` mean nothing."""
+ABOVE: dict[str, Any] = {
+    "loc": "lower left",
+    "bbox_to_anchor": (0, 1),
+    "borderaxespad": 0.1,
+    "handlelength": 1.3,
+}
+"""For a legend that must cover nothing."""
+
+in_pyplot: ContextVar[bool] = ContextVar("in_pyplot", default=True)
+"""Whether pyplot keeps new figures, and so shows them. Those of a report stay out of the user's session."""
 
 
 def palette(count: int) -> np.ndarray:
@@ -53,9 +65,10 @@ def axes(ax: Axes | None, size: tuple[float, float] = (4.6, 3.2)) -> Axes:
 def panels(given: Any, count: int, size: tuple[float, float] = (2.4, 2.0), columns: int = 3) -> list[Axes]:
     """The user's axes, or a new grid of panels of this size."""
     if given is None:
-        from matplotlib import pyplot
-
-        return grid(pyplot.figure(), count, size, columns)
+        columns = min(count, columns)
+        rows = math.ceil(count / columns)
+        new = figure((size[0] * columns, size[1] * rows))
+        given = [new.add_subplot(rows, columns, number + 1) for number in range(count)]
     chosen = list(np.ravel(given))
     if len(chosen) < count or not all(isinstance(ax, Axes) for ax in chosen):
         raise InputError(
@@ -66,13 +79,12 @@ def panels(given: Any, count: int, size: tuple[float, float] = (2.4, 2.0), colum
     return chosen[:count]
 
 
-def grid(figure: Any, count: int, size: tuple[float, float], columns: int = 3) -> list[Axes]:
-    """Fills an empty figure with panels."""
-    columns = min(count, columns)
-    rows = math.ceil(count / columns)
-    figure.set_size_inches(size[0] * columns, size[1] * rows)
-    figure.set_layout_engine("constrained")
-    return panels([figure.add_subplot(rows, columns, number + 1) for number in range(count)], count)
+def figure(size: tuple[float, float]) -> Figure:
+    if not in_pyplot.get():
+        return Figure(size, layout="constrained")
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained")
 
 
 def legend(ax: Axes, entries: Mapping[str, Artist | tuple[Artist, ...]], **options: Any) -> Legend:

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from ..errors import InputError
 from ..shifts.tables import RateTables
 from . import style
-from .sources import tree_of
+from .sources import history_of, tree_of
 
 DASHES = ("-", "--", "-.", ":")
 """Lines differ in more than colour."""
@@ -67,8 +67,8 @@ def rates_through_time(
     """Rates against age, each with its 95% band.
 
     Args:
-        source: A result of rate shifts, or a frame by age with columns such as `birth`, `birth_lower` and
-            `birth_upper`.
+        source: A result of rate shifts, a posterior, a fit or a comparison; or a frame by age with columns
+            such as `birth`, `birth_lower` and `birth_upper`. A fit's band takes its estimates as exact.
         rates: Any of "birth", "death" and "net".
         clades: A curve for each name, in place of the whole tree's. A clade is a node number, a label or
             some tips that span it, and None is the whole tree.
@@ -100,14 +100,13 @@ def rates_through_time(
 
 
 def _tables(source: Any, clades: Mapping[str, Any] | None) -> dict[str, pd.DataFrame]:
-    if isinstance(source, RateTables):
-        if clades is not None and not isinstance(clades, Mapping):
-            raise InputError(
-                "clades must be a dict, such as {'dolphins': ['Orcinus_orca', 'Delphinus_delphis']}."
-            )
-        return {str(name): source.rates_through_time(clade) for name, clade in (clades or {"": None}).items()}
-    if clades is not None:
-        raise InputError("Only a result of rate shifts has rates for any clade. Leave out clades=.")
-    if isinstance(source, pd.DataFrame):
+    if isinstance(source, pd.DataFrame) and clades is None:
         return {"": source}
-    raise InputError(f"A {type(source).__name__} has no rates through time. Give a result of rate shifts.")
+    result = source if isinstance(source, RateTables) else history_of(source)
+    if result is None:
+        raise InputError(f"A {type(source).__name__} has no rates through time. Give a fit or the like.")
+    if clades is not None and not isinstance(clades, Mapping):
+        raise InputError(
+            "clades must be a dict, such as {'dolphins': ['Orcinus_orca', 'Delphinus_delphis']}."
+        )
+    return {str(name): result.rates_through_time(clade) for name, clade in (clades or {"": None}).items()}

@@ -23,7 +23,7 @@ from ..shifts.tables import RateTables
 from . import style
 from .coloring import Rates, States
 from .layout import FAN_DEGREES, Layout
-from .sources import coloring_of, tree_of
+from .sources import coloring_of, tips_of, tree_of
 
 SMALLEST_FONT = 4.5
 MOST_PIES = 120
@@ -46,9 +46,9 @@ def tree(
     """Draws a tree, or the tree of a result.
 
     Args:
-        source: A tree, a simulation, a fit, a comparison, or a result of rate shifts.
-        color: "state", "birth", "death" or "net". Or values by node number: numbers, states, or a frame of
-            probabilities with a column for each state. By default, what the result is about.
+        source: A tree, a simulation, a fit, a comparison, a posterior, a history, or a result of rate shifts.
+        color: "state", "hidden" (states with their hidden classes), "birth", "death" or "net". Or values by
+            node number: numbers, states, or a frame of probabilities. By default, what the result is about.
         layout: "rectangular" or "fan".
         traits: Shown as a strip beside the tips. By default, those that the result holds.
         labels: Whether to write the tips' names. By default, if they fit.
@@ -66,7 +66,7 @@ def tree(
         if not isinstance(coloring, Rates) or np.shape(limits) != (2,) or not limits[0] < limits[1]:
             raise InputError("limits must be (lowest, highest), for a tree that is coloured by numbers.")
         coloring = replace(coloring, limits=limits)
-    data = getattr(source, "tip_data", None) if traits is None else match_traits(drawn, traits)
+    data = tips_of(source) if traits is None else match_traits(drawn, traits)
     plan = Layout(drawn, fan, drawn.n_tips if labels else checks.whole_number(detail, "detail", 1, 10**9))
 
     height = np.clip(1.2 + 0.105 * drawn.n_tips, 2.2, 9.5)
@@ -134,9 +134,10 @@ class _Picture:
 
     def pies(self, states: States) -> None:
         """At the nodes whose state is in doubt."""
-        doubtful = np.flatnonzero(states.values.max(axis=1) < 0.995)
+        chances = states.values if states.at_nodes is None else states.at_nodes
+        doubtful = np.flatnonzero(chances.max(axis=1) < 0.995)
         nodes = np.intersect1d(doubtful, [*self.plan.branches, self.plan.root])
-        bounds = 360 * np.cumsum(np.pad(states.values[nodes], [(0, 0), (1, 0)]), axis=1)
+        bounds = 360 * np.cumsum(np.pad(chances[nodes], [(0, 0), (1, 0)]), axis=1)
         which, state = np.nonzero(np.diff(bounds) > 1)
         x, y = self.plan.place(self.tree.ages[nodes[which]], self.plan.rows[nodes[which]]).T
         slices = self.ax.scatter(
@@ -233,8 +234,7 @@ class _Picture:
             ax.spines["bottom"].set_bounds(0, age)
             ax.set_xlabel(style.AGE, x=0.5 / (1 + self.reach))
         if self.key:
-            place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0, "handlelength": 1}
-            style.legend(ax, self.key, ncols=min(len(self.key), 4), **place)
+            style.legend(ax, self.key, ncols=min(len(self.key), 4), **style.ABOVE)
 
     def _rings(self, ticks: np.ndarray) -> None:
         ax, age = self.ax, self.tree.root_age

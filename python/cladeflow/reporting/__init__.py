@@ -1,0 +1,1 @@
+"""The whole analysis of a tree and a trait, as one page."""

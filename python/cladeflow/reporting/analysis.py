@@ -1,0 +1,209 @@
+"""The analyses of a report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from .._core import __version__
+from ..conclusions.adequacy import Adequacy, adequacy
+from ..conclusions.compare import Entries, compare
+from ..conclusions.comparison import Comparison
+from ..conclusions.dependence import DependenceTest, dependence_test
+from ..conclusions.standard import base_model, standard_set
+from ..data import Tree
+from ..data.audit import Audit
+from ..data.wording import counted
+from ..errors import InputError
+from ..inference import summary
+from ..inference.fitting import Fit
+from ..inference.root import Root
+from ..models import checks
+from ..models.model import Model
+from ..models.sampling import tips_by_label
+from ..runtime import PathLike, Saveable, atomic_write, start_run
+from ..shifts.class_fit import rate_shifts
+from ..shifts.class_result import RateShifts
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Result = TypeVar("Result")
+PARTS = ("test", "intervals", "adequacy", "shifts")
+"""Those that may be skipped."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Saveable):
+    """The results that `write` makes into a page. A part that was skipped, or could not be done, is None."""
+
+    title: str
+    audit: Audit
+    comparison: Comparison
+    test: DependenceTest | None
+    intervals: pd.DataFrame | None
+    """Those of the best fit."""
+    adequacy: Adequacy | None
+    shifts: RateShifts | None
+    missing: dict[str, str]
+    """For each part that could not be done, the reason."""
+    seed: int
+    version: str
+
+    @property
+    def findings(self) -> list[str]:
+        """The conclusions, in a sentence or two each."""
+        found = [f"{self.test.verdict} (p = {self.test.p_value:.2g})."] if self.test else []
+        found.append(self.comparison.verdict)
+        if not self.comparison.converged:
+            found.append("Some fits did not converge, so the ranking may be wrong.")
+        if self.adequacy:
+            misfits = " ".join(self.adequacy.misfits)
+            verdict = f"falls short of the data. {misfits}" if misfits else "passes the checks of adequacy."
+            found.append(f"{self.comparison.best_name} {verdict}")
+        if self.shifts:
+            count = len(self.shifts.supported_shifts())
+            found.append(
+                f"Taken without any trait, the tree shows {counted(count, 'well-supported shift')} in rates."
+            )
+        return found
+
+    def write(self, path: PathLike) -> None:
+        """Writes one HTML page that needs no other file, script or connection."""
+        from .page import render
+
+        text = render(self)
+        with atomic_write(path) as file:
+            file.write(text.encode(errors="replace"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The results as plain values, as `cladeflow report --json` prints them."""
+        parts = {name: getattr(self, name) for name in ("comparison", "test", "adequacy", "shifts")}
+        return {
+            **{name: getattr(self, name) for name in ("title", "findings", "missing", "seed", "version")},
+            "data": vars(self.audit),
+            **{name: part and part.to_dict() for name, part in parts.items()},
+            "intervals": None if self.intervals is None else self.intervals.to_dict("index"),
+        }
+
+    def __repr__(self) -> str:
+        reasons = [f"No {part}: {reason}" for part, reason in self.missing.items()]
+        return summary.page([[f"{self.title} (seed {self.seed})"]], self.findings, reasons)
+
+
+def report(
+    tree: Tree,
+    traits: Any = None,
+    *,
+    sampling: Any = None,
+    reveal: Any = None,
+    model: Model | None = None,
+    models: Entries | None = None,
+    criterion: str = "aicc",
+    starts: int | None = None,
+    replicates: int = 999,
+    stop_after: int | None = 200,
+    skip: Iterable[str] = (),
+    title: str = "Diversification",
+    root: Root | str | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: PathLike | None = None,
+) -> Report:
+    """Runs `compare`, `dependence_test`, the best fit's intervals and `adequacy`, and `rate_shifts`.
+
+    Each gets the same seed, and so gives what it would give alone.
+
+    Args:
+        model: What is tested, in place of BiSSE or MuSSE. Its standard set is compared, or else `models`.
+        replicates: For the test, and half as many for adequacy.
+        skip: Any of "test", "intervals", "adequacy" and "shifts".
+        checkpoint: A folder, which keeps a file for each analysis.
+    """
+    from .. import plot  # noqa: F401  # Without matplotlib, the work would be done for nothing.
+
+    skipped = {
+        checks.choice(part, "A part to skip", PARTS) for part in ([skip] if isinstance(skip, str) else skip)
+    }
+    replicates = checks.whole_number(replicates, "replicates", 1, 10**7)
+    stop_after = None if stop_after is None else checks.whole_number(stop_after, "stop_after", 1)
+    tree = Tree.from_object(tree)
+    base = base_model(model, tree, traits, sampling, reveal)
+    folder = _folder(checkpoint)
+    _, seed = start_run(folder and folder / "seed", seed)
+
+    def run(part: str) -> dict[str, Any]:
+        return {"threads": threads, "executor": executor, "checkpoint": folder and folder / part}
+
+    missing: dict[str, str] = {}
+
+    def attempt(part: str, analysis: Callable[..., Result], *data: Any, **options: Any) -> Result | None:
+        """One part's fault is told on the page, and costs the others nothing."""
+        try:
+            return None if part in skipped else analysis(*data, **options, **run(part))
+        except InputError as error:
+            missing[part] = str(error)
+            return None
+
+    rivals = standard_set(base) if models is None else models
+    search = {"criterion": criterion, "starts": starts, "root": root, "seed": seed}
+    comparison = compare(tree, traits, models=rivals, **search, **run("comparison"))
+    best = comparison.best
+    if traits is None:
+        skipped.add("test")
+    counts = {"replicates": replicates, "stop_after": stop_after}
+    return Report(
+        str(title),
+        _audit(tree, best),
+        comparison,
+        attempt("test", dependence_test, tree, traits, model=base, root=best.root, seed=seed, **counts),
+        attempt("intervals", best.intervals),
+        attempt("adequacy", adequacy, best, max(replicates // 2, 1), seed=seed),
+        attempt("shifts", _shifts, best, seed=seed),
+        missing,
+        seed,
+        __version__,
+    )
+
+
+def _folder(checkpoint: PathLike | None) -> Path | None:
+    if checkpoint is None:
+        return None
+    try:
+        (folder := Path(checkpoint).expanduser()).mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"A report's checkpoint is a folder, and {checkpoint} cannot be: {error.strerror}."
+        ) from None
+    return folder
+
+
+def _audit(tree: Tree, fit: Fit) -> Audit:
+    """What can be said of data that are already read. `cladeflow report` checks the files themselves."""
+    audit = Audit(
+        contents=[f"The tree has {tree.n_tips:,} tips, and a root age of {tree.root_age:.6g}."],
+        notes=tree.notes(),
+    )
+    if moved := float(np.abs(tree.tip_ages - fit.tree.tip_ages).max()):
+        audit.repairs.append(f"Tips were moved by up to {moved:.2g} to the present, as errors of rounding.")
+    return audit
+
+
+def _shifts(fit: Fit, **options: Any) -> RateShifts:
+    """With the one fraction that amounts to the model's fractions by state."""
+    model = fit.model
+    if len(model.samplings) != 1 or not isinstance(model.sampling, tuple):
+        raise InputError(
+            "The model's sampling is not one for the whole tree. Call cf.rate_shifts with its own."
+        )
+    fraction = model.sampling[0]
+    if len(set(model.sampling)) > 1:
+        tips = tips_by_label(fit.data, np.arange(fit.n_tips), model.reveal)[1]
+        fraction = min(float(tips.sum() / (tips / np.maximum(model.sampling, 1e-9)).sum()), 1.0)
+    return rate_shifts(fit.tree, sampling=fraction, **options)
