@@ -10,7 +10,7 @@ from ..errors import InputError
 from . import compare, inputs, model, options
 from .fit import NOT_CONVERGED
 
-_AUDITED = ("fossils", "living", "youngest_age", "unknown", "tip_column", "decimal", "sheet")
+_AUDITED = ("living", "youngest_age", "unknown", "tip_column", "decimal", "sheet")
 
 
 @click.command()
@@ -49,12 +49,12 @@ def command(
     paths = [path for path in (given["tree"], given["table"]) if path]
     if {path.resolve() for path in paths} & {path.resolve() for path in (out, save) if path}:
         raise InputError("An output would replace the input. Choose another name.")
-    reading = {name: given[name] for name in _AUDITED} | {"column": given["column"] or None}
+    reading: dict[str, Any] = {name: given[name] for name in _AUDITED} | {"column": given["column"] or None}
     reading["states"] = model.listed(given["states"] or "")
     index, resolved = given["tree_index"], given["resolve_polytomies"]
     data, root = inputs.read_data(given), inputs.read_root(given)
     base, models = compare.read_models(given, data)
-    audit = audit_files(*paths, **reading | {"fossils": base.has_fossils})
+    audit = audit_files(*paths, fossils=base.has_fossils, **reading)
     if index:
         audit.notes.append(f"The tree that was analysed is number {index}, counting from 0.")
     if resolved is not None:

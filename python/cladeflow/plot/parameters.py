@@ -27,7 +27,8 @@ def estimates(source: Any, quantities: Asked = None, *, level: float = 0.95, ax:
     Rates differ in size, so each kind gets a panel, and a list of axes is returned. One `ax` takes them all.
 
     Args:
-        source: Any result that has `intervals`, or the table that it gave. A dict of them is drawn side by side.
+        source: Any result that has `intervals`, or the table that it gave. A dict of them is drawn
+            side by side.
         quantities: As for `intervals`. By default, the free parameters.
     """
     sources = source if isinstance(source, Mapping) else {"": source}
@@ -58,8 +59,8 @@ def _intervals(source: Any, quantities: Asked, level: float) -> pd.DataFrame:
         return source if quantities is None else source.loc[list(labelled(quantities, ()))]
     if not hasattr(source, "intervals"):
         raise InputError(
-            f"A {type(source).__name__} has no intervals. Give a fit, a bootstrap, a posterior, or a table with "
-            "the columns estimate, lower and upper."
+            f"A {type(source).__name__} has no intervals. Give a fit, a bootstrap, a posterior, or a table "
+            "with the columns estimate, lower and upper."
         )
     table: pd.DataFrame = source.intervals(quantities, level=level)
     return table
@@ -91,7 +92,7 @@ def _draw_intervals(ax: Axes, tables: Mapping[str, pd.DataFrame]) -> dict[str, A
 
 
 def profile(fit: Estimate, quantity: str, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
-    """The profile likelihood of a parameter or of arithmetic on them. The interval lies above the dashed line."""
+    """The profile likelihood of any quantity. Its interval is where the curve lies above the dashed line."""
     if not isinstance(fit, Estimate):
         raise InputError(f"A profile is that of a fit, not of a {type(fit).__name__}.")
     fall = quantile(level) ** 2 / 2

@@ -46,7 +46,7 @@ def coloring_of(source: Any, tree: Tree, color: Any) -> States | Rates | None:
         states = source.node_states
         if style.choice(color or "state", _STATES, "color") == "state" and len(source.process.labels) > 1:
             labels = dict(zip(source.process.states, source.process.observed, strict=True))
-            states = states.astype(object).map(labels).astype(pd.CategoricalDtype(source.process.labels))
+            states = states.astype(object).map(labels).astype(pd.CategoricalDtype([*source.process.labels]))
         return _from_values(tree, states)
     if history := history_of(source):
         data = tips_of(history)
@@ -58,8 +58,8 @@ def coloring_of(source: Any, tree: Tree, color: Any) -> States | Rates | None:
         return States(along.to_numpy(), list(along.columns), at_nodes.to_numpy())
     if color is not None:
         raise InputError(
-            f"A tree alone has no {color!r} to show. Give a fit or another result in its place, or give color= "
-            "one value for each node."
+            f"A tree alone has no {color!r} to show. Give a fit or another result in its place, or give "
+            "color= one value for each node."
         )
     return None
 

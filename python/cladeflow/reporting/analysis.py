@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from ..conclusions.standard import base_model, standard_set
 from ..data import Tree
 from ..data.audit import Audit
 from ..data.wording import counted
-from ..errors import InputError
+from ..errors import FitWarning, InputError
 from ..inference import summary
 from ..inference.fitting import Fit
 from ..inference.root import Root
@@ -52,6 +53,8 @@ class Report(Saveable):
     shifts: RateShifts | None
     missing: dict[str, str]
     """For each part that could not be done, the reason."""
+    doubts: tuple[str, ...]
+    """The warnings that the parts gave, which a reader of the page would otherwise never see."""
     seed: int
     version: str
 
@@ -71,7 +74,7 @@ class Report(Saveable):
             found.append(
                 f"Taken without any trait, the tree shows {counted(count, 'well-supported shift')} in rates."
             )
-        return found
+        return [*found, *self.doubts]
 
     def write(self, path: PathLike) -> None:
         """Writes one HTML page that needs no other file, script or connection."""
@@ -142,11 +145,16 @@ def report(
         return {"threads": threads, "executor": executor, "checkpoint": folder and folder / part}
 
     missing: dict[str, str] = {}
+    doubts: list[str] = []
 
     def attempt(part: str, analysis: Callable[..., Result], *data: Any, **options: Any) -> Result | None:
         """One part's fault is told on the page, and costs the others nothing."""
         try:
-            return None if part in skipped else analysis(*data, **options, **run(part))
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", FitWarning)
+                result = None if part in skipped else analysis(*data, **options, **run(part))
+            doubts.extend(f"In the {part}: {each.message}" for each in caught)
+            return result
         except InputError as error:
             missing[part] = str(error)
             return None
@@ -167,6 +175,7 @@ def report(
         attempt("adequacy", adequacy, best, max(replicates // 2, 1), seed=seed),
         attempt("shifts", _shifts, best, seed=seed),
         missing,
+        tuple(doubts),
         seed,
         __version__,
     )

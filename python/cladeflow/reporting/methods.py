@@ -22,9 +22,9 @@ def _sentences(report: Report) -> Iterator[str]:
         (f"{name} ({counted(fit.n_params, 'parameter')})" for name, fit in fits.items()), len(fits)
     )
     yield (
-        f"We fitted {len(fits)} models by maximum likelihood to a tree of {comparison.best.n_tips:,} tips: {models}. "
-        f"Each search had {starts[0]}{f' to {starts[-1]}' * (len(starts) > 1)} starts, which included the optima "
-        "of the simpler models."
+        f"We fitted {len(fits)} models by maximum likelihood to a tree of {comparison.best.n_tips:,} tips: "
+        f"{models}. Each search had {starts[0]}{f' to {starts[-1]}' * (len(starts) > 1)} starts, which "
+        "included the optima of the simpler models."
     )
     yield from (f"{line.rstrip('.')}." for line in comparison.best.conventions)
     yield (
@@ -37,22 +37,23 @@ def _sentences(report: Report) -> Iterator[str]:
             * test.stopped_early
         )
         yield (
-            f"We compared the likelihood ratio of {test.fit.model.title} against {test.null_fit.model.title} with "
-            f"those of {counted(test.replicates, 'neutral trait')} simulated on the same tree{stopping}. These "
-            "were drawn at the fitted rates of change, and matched to the trait in the frequency and clustering "
-            "of its states."
+            f"We compared the likelihood ratio of {test.fit.model.title} against "
+            f"{test.null_fit.model.title} with those of {counted(test.replicates, 'neutral trait')} "
+            f"simulated on the same tree{stopping}. These were drawn at the fitted rates of change, and "
+            "matched to the trait in the frequency and clustering of its states."
         )
     if report.intervals is not None:
         kind = "Wald" if comparison.best.interval_method == "wald" else "profile-likelihood"
         yield f"Estimates under {comparison.best_name} have 95% {kind} intervals."
     if adequacy := report.adequacy:
         yield (
-            f"The adequacy of {comparison.best_name} was checked against {counted(len(adequacy.replicates), 'data set')} simulated at its "
-            f"estimates, with the tree's size{'' if 'root_age' in adequacy.values else ' and age'}."
+            f"The adequacy of {comparison.best_name} was checked against "
+            f"{counted(len(adequacy.replicates), 'data set')} simulated at its estimates, with the tree's "
+            f"size{'' if 'root_age' in adequacy.values else ' and age'}."
         )
     if shifts := report.shifts:
         yield (
             "Shifts in rates were inferred under the birth-death-shift model (Höhna et al. 2019), with "
-            f"{len(shifts.classes.rates)} classes of rates, a sampling fraction of {shifts.fractions[0][1]:.3g}, "
-            "and hyperparameters fitted by maximum likelihood."
+            f"{len(shifts.classes.rates)} classes of rates, a sampling fraction of "
+            f"{shifts.fractions[0][1]:.3g}, and hyperparameters fitted by maximum likelihood."
         )

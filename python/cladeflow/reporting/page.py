@@ -74,10 +74,10 @@ def _test(report: Report) -> Iterator[Element]:
         yield tag(
             "p",
             tag("strong", f"{test.verdict}."),
-            f" {test.fit.model.title} gains a likelihood ratio of {test.statistic:.2f} over its null. Of "
+            f"{test.fit.model.title} gains a likelihood ratio of {test.statistic:.2f} over its null. Of "
             f"{test.replicates:,} neutral traits on the same tree, {test.exceedances:,} did as well, so p = "
-            f"{test.p_value:.2g} ± {test.error:.1g}. The chi-squared test, which ignores other causes of uneven "
-            f"rates, would give p = {test.naive_p_value:.2g}.",
+            f"{test.p_value:.2g} ± {test.error:.1g}. The chi-squared test, which ignores other causes of "
+            f"uneven rates, would give p = {test.naive_p_value:.2g}.",
         )
         yield figure(
             "The trait's likelihood ratio among those of neutral traits.", plot.dependence_test, test
@@ -98,7 +98,7 @@ def _models(report: Report) -> Iterator[Element]:
     ranking = comparison.table.reset_index()[list(names)].rename(columns=names)
     yield tag("p", comparison.verdict)
     caption = f"Δ and the weights are by {CRITERIA[comparison.criterion]}."
-    yield table(ranking, caption, dict.fromkeys(ranking, ".2f") | {"Weight": ".3f"})
+    yield table(ranking, caption, dict.fromkeys(names.values(), ".2f") | {"Weight": ".3f"})
     yield figure("The weight of each model.", plot.comparison, comparison)
     if len(tests := comparison.tests):
         tests = tests.set_axis(["Null", "Against", "Ratio", "df", "p", "Why there is no p"], axis=1)
@@ -141,9 +141,9 @@ def _shifts(report: Report) -> Iterator[Element]:
     rule = f"a Bayes factor above {STRONG:g} and a probability of at least {LEAST_PROBABILITY:g}"
     yield tag(
         "p",
-        f"This part takes no account of any trait. The tree holds {shifts.expected_shifts:.3g} shifts on average "
-        f"under the posterior, and {shifts.prior_shifts:.3g} under the prior. The prior was fitted to this tree, "
-        "so the two are bound to be near, and the count says less than where the shifts lie.",
+        f"This part takes no account of any trait. The tree holds {shifts.expected_shifts:.3g} shifts on "
+        f"average under the posterior, and {shifts.prior_shifts:.3g} under the prior. The prior was fitted "
+        "to this tree, so the two are bound to be near, and the count says less than where the shifts lie.",
     )
     caption = f"Speciation along each branch. Discs mark shifts with {rule}."
     yield figure(caption, plot.tree, shifts, layout=_layout(report))
@@ -179,9 +179,12 @@ def _files(report: Report) -> Iterator[Element]:
             "rates at the tips, averaged over the models",
             None if comparison.best.model.is_mk else comparison.tip_rates,
         ),
-        "adequacy.csv": ("the checks of adequacy", report.adequacy and report.adequacy.table),
-        "shifts.csv": ("the supported shifts", shifts and shifts.supported_shifts()),
-        "shift_tip_rates.csv": ("rates at the tips under the model of shifts", shifts and shifts.tip_rates),
+        "adequacy.csv": ("the checks of adequacy", report.adequacy.table if report.adequacy else None),
+        "shifts.csv": ("the supported shifts", shifts.supported_shifts() if shifts else None),
+        "shift_tip_rates.csv": (
+            "rates at the tips under the model of shifts",
+            shifts.tip_rates if shifts else None,
+        ),
     }
     links = [
         download(name, about, partial(write_csv, frame))

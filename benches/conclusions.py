@@ -1,0 +1,57 @@
+"""The time of dependence_test, compare and the plots, on published data and on all cores.
+
+Usage: python benches/conclusions.py [test] [plants]
+"""
+
+import io
+import sys
+import time
+
+import cladeflow as cf
+from common import PUBLISHED, heading, report, timed
+from matplotlib import pyplot
+
+
+def measure(name, call, at_most=None):
+    started = time.process_time()
+    seconds, result = timed(call)
+    report(name, seconds, "s", at_most=at_most, note=f"{time.process_time() - started:.1f} s of CPU")
+    return result
+
+
+def test():
+    heading("Whales, 87 tips")
+    tree = cf.read_tree(PUBLISHED / "whales" / "whaletree.tre")
+    for speed, rate in (("slow", 0.02), ("fast", 0.3)):
+        traits = cf.simulate(cf.Process(["a", "b"], transitions=rate), tree, seed=3).traits
+        name = f"dependence_test, 999 replicates, {speed} trait"
+        measure(name, lambda traits=traits: cf.dependence_test(tree, traits, sampling=1, seed=1), 10)
+
+
+def plants():
+    heading("Plants, 31,749 tips")
+    tree = cf.read_tree(PUBLISHED / "plants" / "Vascular_Plants_rooted.dated.tre.gz")
+    traits = cf.read_traits(
+        PUBLISHED / "plants" / "GlobalWoodinessDatabase.csv.gz", "woodiness", ["variable"]
+    )
+    comparison = measure("compare", lambda: cf.compare(tree, traits, sampling=0.08, seed=1), 60)
+    shifts = cf.rate_shifts(tree, sampling=0.08, seed=1)
+    plots = {
+        "the tree and its traits": lambda: cf.plot.tree(tree, traits=traits),
+        "averaged states, as a fan": lambda: cf.plot.tree(comparison, layout="fan"),
+        "averaged net diversification": lambda: cf.plot.tree(comparison, "net"),
+        "averaged rates through time": lambda: cf.plot.rates_through_time(comparison),
+        "shifts, as a fan": lambda: cf.plot.tree(shifts, layout="fan"),
+        "rates through time under shifts": lambda: cf.plot.rates_through_time(shifts),
+        "the number of shifts": lambda: cf.plot.shift_counts(shifts),
+        "lineages through time": lambda: cf.plot.lineages(tree),
+    }
+    for name, draw in plots.items():
+        measure(f"Plot of {name}, to PNG", lambda draw=draw: draw().figure.savefig(io.BytesIO(), dpi=300), 3)
+
+
+if __name__ == "__main__":
+    pyplot.switch_backend("agg")
+    for part in (test, plants):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()
