@@ -1,4 +1,4 @@
-"""Our error and castor's, both at default settings, against the plain solver. Draws docs/figures/accuracy.png.
+"""Our error and castor's, at default settings, against the plain solver. Draws docs/figures/accuracy.png.
 
 Usage: python benches/accuracy.py
 

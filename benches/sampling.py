@@ -53,7 +53,7 @@ def slice_sampler(density, draws, random):
 
 
 def metropolis(density, draws, random):
-    """All parameters at once, with the best normal proposal there is: the posterior's own covariance, scaled."""
+    """All parameters at once, with an ideal normal proposal: the posterior's own covariance, scaled."""
     x, factor = draws[-1], np.linalg.cholesky(np.cov(draws.T) * 2.38**2 / draws.shape[1])
     height = density(x)
     while True:

@@ -247,11 +247,13 @@ class History:
         self, x: ArrayLike, seed: int, first: int, count: int, threads: int
     ) -> dict[str, NDArray[Any]]: ...
 
-_ChainState = tuple[list[float], list[float], list[float], list[float], float | None]
+_ChainState = tuple[list[float], list[float], list[float], list[float], list[float], float | None]
 
 @final
 class Sampler:
-    def __new__(cls, landscape: Landscape, priors: list[list[float]]) -> Sampler: ...
+    def __new__(
+        cls, landscape: Landscape, priors: list[list[float]], pairs: list[tuple[int, int]]
+    ) -> Sampler: ...
     def start(self, starts: list[list[float]], seed: int, threads: int) -> _ChainState: ...
     def advance(
         self, state: _ChainState, leg: tuple[int, float, bool, int, int], seed: int, threads: int

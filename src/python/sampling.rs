@@ -8,14 +8,22 @@ use pyo3::types::PyDict;
 use super::runtime::compute;
 use super::search::{Landscape, require};
 use crate::error::Result;
-use crate::sampling::{self, Chart, Draw, Leg, Posterior, Prior, State};
+use crate::sampling::{self, Chart, Draw, Lean, Leg, Posterior, Prior, State};
 use crate::workers::{Random, random_stream};
 
-/// Parameters, knees, centre, factor by columns, and step size.
-type PlainState = (Vec<f64>, Vec<f64>, Vec<f64>, Vec<f64>, Option<f64>);
+/// Parameters, knees, the slopes of the leans, centre, factor by columns, and step size.
+type PlainState = (Vec<f64>, Vec<f64>, Vec<f64>, Vec<f64>, Vec<f64>, Option<f64>);
 
 fn plain(State { parameters, chart, step_size }: State) -> PlainState {
-    (parameters, chart.knees(), chart.centre.as_slice().into(), chart.factor.as_slice().into(), step_size)
+    let slopes = chart.leans.iter().map(|lean| lean.slope).collect();
+    (
+        parameters,
+        chart.knees(),
+        slopes,
+        chart.centre.as_slice().into(),
+        chart.factor.as_slice().into(),
+        step_size,
+    )
 }
 
 fn prior([lower, upper, spread, origin, linear, square, log, log_square, log_complement]: [f64; 9]) -> Prior {
@@ -26,6 +34,8 @@ fn prior([lower, upper, spread, origin, linear, square, log, log_square, log_com
 struct Sampler {
     landscape: Py<Landscape>,
     priors: Vec<Prior>,
+    /// The first of each leans on the second.
+    pairs: Vec<(usize, usize)>,
 }
 
 impl Sampler {
@@ -47,9 +57,10 @@ impl Sampler {
 #[pymethods]
 impl Sampler {
     #[new]
-    fn new(landscape: Py<Landscape>, priors: Vec<[f64; 9]>) -> PyResult<Self> {
+    fn new(landscape: Py<Landscape>, priors: Vec<[f64; 9]>, pairs: Vec<(usize, usize)>) -> PyResult<Self> {
         require(!priors.is_empty() && priors.len() == landscape.get().coordinates.lower.len())?;
-        Ok(Self { landscape, priors: priors.into_iter().map(prior).collect() })
+        require(pairs.iter().all(|&(first, second)| first.max(second) < priors.len()))?;
+        Ok(Self { landscape, priors: priors.into_iter().map(prior).collect(), pairs })
     }
 
     fn start(
@@ -60,8 +71,10 @@ impl Sampler {
         threads: usize,
     ) -> PyResult<PlainState> {
         require(starts.iter().all(|start| start.len() == self.priors.len()))?;
-        self.run(py, seed, threads, |posterior, random| sampling::start(posterior, &starts, random))
-            .map(plain)
+        self.run(py, seed, threads, |posterior, random| {
+            sampling::start(posterior, &starts, &self.pairs, random)
+        })
+        .map(plain)
     }
 
     /// `leg` holds the fields of a [`Leg`], in order.
@@ -73,11 +86,16 @@ impl Sampler {
         seed: u64,
         threads: usize,
     ) -> PyResult<(PlainState, Bound<'py, PyDict>)> {
-        let ((parameters, knees, centre, factor, step_size), size) = (state, self.priors.len());
+        let ((parameters, knees, slopes, centre, factor, step_size), size) = (state, self.priors.len());
         require([parameters.len(), knees.len(), centre.len()] == [size; 3] && factor.len() == size * size)?;
+        let leans =
+            self.pairs.iter().zip(slopes).map(|(&(parameter, on), slope)| Lean { parameter, on, slope });
         let (centre, factor) = (DVector::from_vec(centre), DMatrix::from_vec(size, size, factor));
-        let mut state =
-            State { parameters, chart: Chart::new(&self.priors, &knees, centre, factor), step_size };
+        let mut state = State {
+            parameters,
+            chart: Chart::new(&self.priors, &knees, leans.collect(), centre, factor),
+            step_size,
+        };
         let leg =
             Leg { warmup: leg.0, target_accept: leg.1, near_normal: leg.2, draws: leg.3, spacing: leg.4 };
         let draws = self.run(py, seed, threads, |posterior, random| {

@@ -1,8 +1,8 @@
 //! Coordinates in which the posterior is close to a standard normal.
 //!
 //! Each parameter is first freed of its bounds by a softplus, which is logarithmic within a `knee` of a bound
-//! and linear beyond. Logarithms alone would bend the straight ridge on which birth and death rise together.
-//! A linear map then removes scales and correlations.
+//! and linear beyond. Birth and death rise together on a straight ridge, which that bends where death nears 0.
+//! So a birth rate may [`Lean`] on its death rate. A linear map then removes scales and correlations.
 
 use nalgebra::{DMatrix, DVector};
 
@@ -60,60 +60,107 @@ impl Axis {
     }
 }
 
-/// The unbounded coordinates are `centre + factor * position`.
+/// The unbounded `z` of one parameter rises by `slope` times another parameter, which itself leans on none.
+#[derive(Debug, Clone, Copy)]
+pub struct Lean {
+    pub parameter: usize,
+    pub on: usize,
+    pub slope: f64,
+}
+
+/// Before their leans are added, the unbounded coordinates are `centre + factor * position`.
 #[derive(Debug, Clone)]
 pub struct Chart {
     axes: Vec<Axis>,
+    pub leans: Vec<Lean>,
     pub centre: DVector<f64>,
     /// Lower triangular.
     pub factor: DMatrix<f64>,
 }
 
 impl Chart {
-    pub fn new(priors: &[Prior], knees: &[f64], centre: DVector<f64>, factor: DMatrix<f64>) -> Self {
+    pub fn new(
+        priors: &[Prior],
+        knees: &[f64],
+        leans: Vec<Lean>,
+        centre: DVector<f64>,
+        factor: DMatrix<f64>,
+    ) -> Self {
         let axes = priors.iter().zip(knees).map(|(prior, &knee)| Axis::new(prior, knee)).collect();
-        Self { axes, centre, factor }
+        Self { axes, leans, centre, factor }
     }
 
-    /// For a posterior around `middle` whose covariance there is `root * root'`, with `root` lower triangular.
-    pub fn around(priors: &[Prior], middle: &[f64], root: DMatrix<f64>) -> Self {
-        let knees: Vec<f64> = root.row_iter().map(|row| KNEE * row.norm()).collect();
-        Self::with_knees(priors, &knees, middle, root)
-    }
-
-    fn with_knees(priors: &[Prior], knees: &[f64], middle: &[f64], root: DMatrix<f64>) -> Self {
-        let mut chart = Self::new(priors, knees, DVector::zeros(middle.len()), root);
-        for (index, axis) in chart.axes.iter().enumerate() {
-            chart.centre[index] = axis.free(middle[index]);
-            chart.factor.row_mut(index).unscale_mut(axis.stretch(chart.centre[index]).0);
+    /// For a posterior around `middle`, in which the first of each pair leans on the second.
+    ///
+    /// Its `covariance` as a whole sets the knees and the leans. Near the middle, it is `root * root'`.
+    pub fn around(
+        priors: &[Prior],
+        pairs: impl Iterator<Item = (usize, usize)>,
+        middle: &[f64],
+        covariance: &DMatrix<f64>,
+        root: DMatrix<f64>,
+    ) -> Option<Self> {
+        let knees: Vec<f64> = covariance.diagonal().iter().map(|variance| KNEE * variance.sqrt()).collect();
+        let mut chart = Self::new(priors, &knees, Vec::new(), DVector::zeros(middle.len()), root);
+        for (parameter, on) in pairs {
+            let slope = covariance[(parameter, on)] / covariance[(on, on)] / chart.stretch(parameter, middle);
+            chart.leans.push(Lean { parameter, on, slope });
         }
-        chart
+        let root = chart.jacobian(middle).lu().solve(&chart.factor)?;
+        (chart.centre, chart.factor) = (chart.unbounded(middle), (&root * root.transpose()).cholesky()?.l());
+        Some(chart)
     }
 
     pub fn knees(&self) -> Vec<f64> {
         self.axes.iter().map(|axis| axis.knee.abs()).collect()
     }
 
+    fn stretch(&self, index: usize, x: &[f64]) -> f64 {
+        self.axes[index].stretch(self.axes[index].free(x[index])).0
+    }
+
+    /// The derivative of each parameter (row) by each unbounded coordinate (column).
+    fn jacobian(&self, x: &[f64]) -> DMatrix<f64> {
+        let stretches = DVector::from_fn(x.len(), |index, _| self.stretch(index, x));
+        let mut jacobian = DMatrix::from_diagonal(&stretches);
+        for &Lean { parameter, on, slope } in &self.leans {
+            jacobian[(parameter, on)] += stretches[parameter] * slope * stretches[on];
+        }
+        jacobian
+    }
+
+    fn unbounded(&self, x: &[f64]) -> DVector<f64> {
+        let mut free = DVector::from_fn(x.len(), |index, _| self.axes[index].free(x[index]));
+        self.leans.iter().for_each(|lean| free[lean.parameter] -= lean.slope * x[lean.on]);
+        free
+    }
+
     pub fn natural(&self, position: &[f64], x: &mut [f64]) {
-        let free = &self.centre + &self.factor * DVector::from_column_slice(position);
+        let mut free = &self.centre + &self.factor * DVector::from_column_slice(position);
+        for &Lean { parameter, on, slope } in &self.leans {
+            free[parameter] += slope * self.axes[on].natural(free[on]);
+        }
         self.axes.iter().zip(&free).zip(x).for_each(|((axis, &z), x)| *x = axis.natural(z));
     }
 
     pub fn position(&self, x: &[f64]) -> DVector<f64> {
-        let free = DVector::from_iterator(x.len(), self.axes.iter().zip(x).map(|(axis, &x)| axis.free(x)));
-        self.factor.solve_lower_triangular_unchecked(&(free - &self.centre))
+        self.factor.solve_lower_triangular_unchecked(&(self.unbounded(x) - &self.centre))
     }
 
     /// From the gradient of a log density at `x`: that of the density of the position, and the logarithm of the
     /// factor between the two densities, up to a constant.
     pub fn pull_back(&self, x: &[f64], gradient: &[f64]) -> (DVector<f64>, f64) {
         let mut log_volume = 0.0;
-        let slopes = self.axes.iter().zip(x).zip(gradient).map(|((axis, &x), slope)| {
-            let (stretch, change) = axis.stretch(axis.free(x));
+        let mut slopes = DVector::from_fn(x.len(), |index, _| {
+            let axis = &self.axes[index];
+            let (stretch, change) = axis.stretch(axis.free(x[index]));
             log_volume += (stretch / axis.knee).ln();
-            slope * stretch + change
+            gradient[index] * stretch + change
         });
-        (self.factor.tr_mul(&DVector::from_iterator(x.len(), slopes)), log_volume)
+        for &Lean { parameter, on, slope } in &self.leans {
+            slopes[on] += slopes[parameter] * slope * self.stretch(on, x);
+        }
+        (self.factor.tr_mul(&slopes), log_volume)
     }
 
     /// The chart that suits these draws and their gradients, if they determine one.
@@ -121,19 +168,17 @@ impl Chart {
     /// Its linear map minimises the Fisher divergence from a standard normal. That is exact for a normal
     /// posterior from a handful of draws, wherever they lie.
     pub fn refitted(&self, priors: &[Prior], draws: &[(&[f64], &[f64])]) -> Option<Self> {
-        let naturals = columns(draws.iter().map(|(x, _)| DVector::from_column_slice(x)));
-        let (middle, count) = (naturals.column_mean(), draws.len() as f64);
-        let mut root = self.factor.clone();
-        let mut knees = self.knees();
-        for (index, axis) in self.axes.iter().enumerate() {
-            root.row_mut(index).scale_mut(axis.stretch(axis.free(middle[index])).0);
-            let squares = count * KNEE.powi(2) * naturals.row(index).variance() + MEMORY * axis.knee.powi(2);
-            knees[index] = (squares / (count + MEMORY)).sqrt();
-        }
-        let mut chart = Self::with_knees(priors, &knees, middle.as_slice(), root);
-        let (mean, spread) = moments(columns(draws.iter().map(|(x, _)| chart.position(x))));
+        let naturals = draws.iter().map(|(x, _)| DVector::from_column_slice(x));
+        let middle = naturals.clone().sum::<DVector<f64>>() / draws.len() as f64;
+        let root = self.jacobian(middle.as_slice()) * &self.factor;
+        let (_, covariance) = moments(naturals, &(&root * root.transpose()));
+        let pairs = self.leans.iter().map(|lean| (lean.parameter, lean.on));
+        let mut chart = Self::around(priors, pairs, middle.as_slice(), &covariance, root)?;
+
+        let unit = DMatrix::identity(middle.len(), middle.len());
+        let (mean, spread) = moments(draws.iter().map(|(x, _)| chart.position(x)), &unit);
         let (slope, steepness) =
-            moments(columns(draws.iter().map(|(x, gradient)| chart.pull_back(x, gradient).0)));
+            moments(draws.iter().map(|(x, gradient)| chart.pull_back(x, gradient).0), &unit);
         let (half, inverse_half) = (power(&steepness, 0.5)?, power(&steepness, -0.5)?);
         let covariance = &inverse_half * power(&(&half * spread * &half), 0.5)? * &inverse_half;
         chart.centre += &chart.factor * (mean + &covariance * slope);
@@ -142,16 +187,15 @@ impl Chart {
     }
 }
 
-fn columns(vectors: impl Iterator<Item = DVector<f64>>) -> DMatrix<f64> {
-    DMatrix::from_columns(&vectors.collect::<Vec<_>>())
-}
-
-/// The mean of the columns, and their covariance drawn towards the identity.
-fn moments(mut columns: DMatrix<f64>) -> (DVector<f64>, DMatrix<f64>) {
-    let (mean, (size, count)) = (columns.column_mean(), columns.shape());
+/// The mean of some vectors, and their covariance drawn towards the one expected.
+fn moments(
+    vectors: impl Iterator<Item = DVector<f64>>,
+    expected: &DMatrix<f64>,
+) -> (DVector<f64>, DMatrix<f64>) {
+    let mut columns = DMatrix::from_columns(&vectors.collect::<Vec<_>>());
+    let mean = columns.column_mean();
     columns.column_iter_mut().for_each(|mut column| column -= &mean);
-    let squares = &columns * columns.transpose() + MEMORY * DMatrix::identity(size, size);
-    (mean, squares / (count as f64 + MEMORY))
+    (mean, (&columns * columns.transpose() + MEMORY * expected) / (columns.ncols() as f64 + MEMORY))
 }
 
 /// A power of a symmetric matrix, whose eigenvalues count by their size.
@@ -177,5 +221,23 @@ mod tests {
                 assert!((slope(&|z| axis.stretch(z).0.abs().ln()) - axis.stretch(z).1).abs() < 1e-8);
             }
         }
+    }
+
+    #[test]
+    fn a_gradient_is_pulled_back_through_a_lean() {
+        let rate = Prior { upper: f64::INFINITY, ..Prior::default() };
+        let root = DMatrix::from_row_slice(2, 2, &[0.5, 0.0, 0.4, 0.1]);
+        let covariance = &root * root.transpose();
+        let chart = Chart::around(&[rate; 2], [(0, 1)].into_iter(), &[1.0, 0.2], &covariance, root).unwrap();
+        let at = |position: [f64; 2]| {
+            let mut x = [0.0; 2];
+            chart.natural(&position, &mut x);
+            assert!((chart.position(&x) - DVector::from_row_slice(&position)).amax() < 1e-9);
+            let (slopes, log_volume) = chart.pull_back(&x, &[x[1], x[0]]);
+            (x[0] * x[1] + log_volume, slopes)
+        };
+        let differences =
+            [at([0.30001, -0.7]).0 - at([0.29999, -0.7]).0, at([0.3, -0.69999]).0 - at([0.3, -0.70001]).0];
+        assert!((DVector::from_row_slice(&differences) / 2e-5 - at([0.3, -0.7]).1).amax() < 1e-6);
     }
 }

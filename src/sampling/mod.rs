@@ -10,7 +10,7 @@ mod start;
 use nuts_rs::KineticEnergyKind::{Euclidean, ExactNormal};
 use nuts_rs::{Chain, CpuMath, FlowNutsSettings, NutsError, Settings, StepSizeAdaptMethod};
 
-pub use chart::Chart;
+pub use chart::{Chart, Lean};
 use density::Density;
 pub use prior::{Posterior, Prior};
 pub use start::start;

@@ -38,8 +38,13 @@ fn mode(posterior: &mut Posterior, coordinates: &Coordinates, start: &[f64], ver
     climb(&mut density, coordinates, start, None, TOLERANCE, verify)
 }
 
-/// An untuned chain, with the chart of the normal approximation at its mode.
-pub fn start(mut posterior: Posterior, starts: &[Vec<f64>], random: &mut Random) -> Result<State> {
+/// An untuned chain, with the chart of the normal approximation at its mode. For `pairs`, see [`Chart::around`].
+pub fn start(
+    mut posterior: Posterior,
+    starts: &[Vec<f64>],
+    pairs: &[(usize, usize)],
+    random: &mut Random,
+) -> Result<State> {
     let (priors, size) = (posterior.priors, posterior.priors.len());
     let coordinates = Coordinates::new(priors.iter().map(axis).collect());
     let modes = starts.iter().map(|start| mode(&mut posterior, &coordinates, start, false));
@@ -58,8 +63,10 @@ pub fn start(mut posterior: Posterior, starts: &[Vec<f64>], random: &mut Random)
     let covariance =
         power(&best.curvature, 1.0).and_then(|upward| (upward + &identity / WIDEST).try_inverse());
     let jacobian = coordinates.jacobian(&best.parameters);
-    let root = covariance.and_then(DMatrix::cholesky).map_or(identity, |cholesky| cholesky.l());
-    let chart = Chart::around(priors, &best.parameters, jacobian * root);
+    let root = jacobian * covariance.and_then(DMatrix::cholesky).map_or(identity, |cholesky| cholesky.l());
+    let covariance = &root * root.transpose();
+    let chart = Chart::around(priors, pairs.iter().copied(), &best.parameters, &covariance, root)
+        .ok_or_else(nowhere)?;
 
     // The library refuses a point without slope, which a mode may be.
     let mut position: Vec<f64> = StandardNormal.sample_iter(random).take(size).collect();

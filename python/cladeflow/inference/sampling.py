@@ -16,6 +16,7 @@ from ..data import Tree
 from ..errors import InputError
 from ..models import checks, vectors
 from ..models.model import Model
+from ..models.parameters import Parameter
 from ..models.process import Cached
 from ..runtime import Failure, PathLike, derive_seed, random_stream, run_tasks, split_failures, start_run
 from ..runtime.chains import Chains, ConvergenceWarning, Draws, Leg, run_chains
@@ -58,7 +59,8 @@ class Target(Cached):
     @cached_property
     def sampler(self) -> _core.Sampler:
         landscape = Space(Problem.of(self.likelihood), self.units).landscape
-        return _core.Sampler(landscape, [prior.for_core() for prior in self.settings.priors.values()])
+        priors = [prior.for_core() for prior in self.settings.priors.values()]
+        return _core.Sampler(landscape, priors, _ridges(self.likelihood.model.parameters))
 
     def starts(self, seed: int) -> Array:
         """Points from the bulk of the priors, and of the default ones, since the user's may be very wide."""
@@ -87,6 +89,19 @@ class Target(Cached):
             if [priors[source] for source in sources] == priors:
                 moved[kinds == kind] = draws[kinds == kind][:, sources]
         return moved
+
+
+def _ridges(parameters: Sequence[Parameter]) -> list[tuple[int, int]]:
+    """The place of each birth rate, with that of the death rate of the same lineages."""
+    deaths = [(place, each) for place, each in enumerate(parameters) if each.kind == "death"]
+    pairs = {
+        place: other
+        for place, birth in enumerate(parameters)
+        if birth.kind == "birth"
+        for other, death in deaths
+        if death.birth == birth.name or birth.parts._replace(rate="death") in death.members
+    }
+    return list(pairs.items())
 
 
 def _advance(target: Target, leg: Leg) -> tuple[Any, Draws]:
@@ -151,7 +166,7 @@ def sample(  # type: ignore[misc]
     """
     model, root = as_model(model), ROOT if root is None else Root.of(root)
     is_set = isinstance(tree, Sequence) and not isinstance(tree, str)
-    trees = tuple(map(Tree.from_object, tree if is_set else [tree]))  # type: ignore[arg-type, list-item]
+    trees = tuple(map(Tree.from_object, tree if is_set else [tree]))  # type: ignore[arg-type]
     if not trees:
         raise InputError("The set of trees is empty.")
     first = Likelihood(model, trees[0], traits, root=root)
