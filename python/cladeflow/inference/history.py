@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -261,7 +261,16 @@ class History(Cached, Saveable):
 def _by_node(table: np.ndarray, columns: Iterable[str]) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.DataFrame(table, pd.RangeIndex(len(table), name="node"), list(columns), copy=False)
+    rows = pd.RangeIndex(len(table), name="node")
+    return pd.DataFrame(table, rows, _index(tuple(columns)).copy(), copy=False)
+
+
+@lru_cache(64)
+def _index(names: tuple[str, ...]) -> pd.Index[str]:
+    """Making an index of text takes longer than the marginals of a thousand tips."""
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 class Historic:

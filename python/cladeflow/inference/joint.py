@@ -17,9 +17,11 @@ from ..models.process import Process
 from ..runtime import PathLike, start_run
 from .estimate import Estimate
 from .fitting import conventions, warn_unless_converged
+from .history import History
 from .likelihood import Likelihood
 from .quantities import Vocabulary, derived_rates
 from .search import maximise
+from .source import Source
 from .space import Problem
 
 
@@ -48,6 +50,12 @@ class JointFit(Estimate):
         """The process of each clade at the estimates."""
         places = zip(self.likelihoods.items(), self.problem.slots, strict=True)
         return {name: each.model.process(self.x[list(slots)]) for (name, each), slots in places}
+
+    @cached_property
+    def histories(self) -> dict[str, History]:
+        """States, rates and events on the tree of each clade, at the estimates."""
+        places = zip(self.likelihoods.items(), self.problem.slots, strict=True)
+        return {name: History((Source.at(each, [self.x[list(slots)]]),)) for (name, each), slots in places}
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

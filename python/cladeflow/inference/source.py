@@ -43,7 +43,7 @@ class Source(Cached):
     """By draw."""
 
     @classmethod
-    def at(cls, likelihood: Likelihood, draws: Sequence[Any]) -> Source:
+    def at(cls, likelihood: Likelihood, draws: Sequence[Any] | np.ndarray) -> Source:
         rows = np.array(draws, float).reshape(len(draws), len(likelihood.names))
         return cls(likelihood, rows, np.full(len(rows), 1 / len(rows)))
 
