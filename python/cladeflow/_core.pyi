@@ -242,6 +242,7 @@ class History:
         counts: str | None = None,
         members: NDArray[np.bool_] | None = None,
         ages: ArrayLike = ...,
+        feet: int = 0,
     ) -> dict[str, NDArray[np.float64]]: ...
     def maps(
         self, x: ArrayLike, seed: int, first: int, count: int, threads: int

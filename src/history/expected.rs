@@ -34,12 +34,15 @@ pub struct Expected<'a> {
     pub members: Option<&'a [bool]>,
     /// In order: the ages at which to sum the rates of the lineages.
     pub ages: &'a [f64],
+    /// How many nodes, from the first, need their marginal states too.
+    pub feet: usize,
 }
 
 /// The rows of nodes that are not wanted, or lie beyond the origin, hold zeros.
 pub struct Expectations {
     /// By node and state: the share of the branch that was spent in the state.
     pub shares: Vec<f64>,
+    pub feet: Vec<f64>,
     /// By node, a [`Row`].
     pub branches: Vec<f64>,
     /// By event, or by node and event.
@@ -72,9 +75,11 @@ impl Reader for Expected<'_> {
         let mut branches = vec![Row::default(); nodes];
         let daughters = self.needs_above().then(|| self.lineages.daughters(&solution.vectors.roles));
         let stride = if self.counts == Counts::ByBranch { events } else { 0 };
-        let parts = shares.chunks_mut(size * states).zip(branches.chunks_mut(size));
+        let mut feet = vec![0.0; self.feet * states];
+        let parts = feet.chunks_mut(size * states).chain(std::iter::repeat_with(Default::default));
+        let parts = shares.chunks_mut(size * states).zip(parts).zip(branches.chunks_mut(size));
         let parts = parts.zip(counts.chunks_mut((size * stride).max(events))).enumerate();
-        let sums = workers.map(parts, |(part, ((shares, branches), counts))| {
+        let sums = workers.map(parts, |(part, (((shares, feet), branches), counts))| {
             let mut integrators: Vec<_> = solution.flows.iter().map(|_| None).collect();
             let mut through_time = vec![[0.0; 3]; self.ages.len()];
             for (row, (shares, columns)) in shares.chunks_mut(states).zip(branches).enumerate() {
@@ -86,7 +91,11 @@ impl Reader for Expected<'_> {
                 let new = || Integrator::new(solution, &self.events.classes[branch.class], branch.class);
                 let integrator = integrators[branch.class].get_or_insert_with(new);
                 integrator.follow(node, branch);
-                *columns = integrator.average(node, branch, shares);
+                integrator.marginals(node, shares);
+                if node < self.feet {
+                    feet[row * states..][..states].copy_from_slice(shares);
+                }
+                *columns = integrator.average(branch, shares);
                 integrator.sum_rates(branch, self.ages, &mut through_time);
                 if let Some(daughters) = &daughters {
                     let counts = &mut counts[row * stride..][..events];
@@ -102,7 +111,7 @@ impl Reader for Expected<'_> {
         }
         counts.truncate(if self.needs_above() && !self.events.list.is_empty() { counts.len() } else { 0 });
         let through_time = column_sums(&sums.concat(), 3 * self.ages.len()).as_chunks().0.to_vec();
-        Ok(Expectations { shares, branches: branches.into_flattened(), counts, through_time })
+        Ok(Expectations { shares, feet, branches: branches.into_flattened(), counts, through_time })
     }
 }
 
@@ -138,8 +147,13 @@ impl<'a, S: Space> Integrator<'a, S> {
         self.course.descend(self.below(node), space.vector(&vectors.outside, node));
     }
 
-    /// Fills the shares of the states too.
-    fn average(&mut self, node: usize, branch: Branch, shares: &mut [f64]) -> Row {
+    fn marginals(&self, node: usize, chances: &mut [f64]) {
+        let joint = entries(self.below(node)).iter().zip(entries(self.course.foot()));
+        chances.iter_mut().zip(joint).for_each(|(chance, (&a, &b))| *chance = (a * b).to_f64());
+    }
+
+    /// Turns the chances of the states at the foot into their shares of the branch too.
+    fn average(&mut self, branch: Branch, shares: &mut [f64]) -> Row {
         let (space, survival) = (self.solution.space, &self.course.flow.survival);
         let (length, is_steady) = (branch.top - branch.age, survival.is_steady());
         let (mut moments, mut changes) = (Moments::default(), [0.0; 2]);
@@ -171,10 +185,7 @@ impl<'a, S: Space> Integrator<'a, S> {
                 }
             }
         });
-        let (foot, mut at_foot) = (entries(self.course.foot()), Moments::default());
-        for ((share, &inside), &outside) in shares.iter_mut().zip(entries(self.below(node))).zip(foot) {
-            *share = (inside * outside).to_f64();
-        }
+        let mut at_foot = Moments::default();
         self.rates.go_to(branch.age);
         add_moments(&self.rates, shares, &mut at_foot);
         if length > 0.0 {

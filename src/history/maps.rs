@@ -147,6 +147,8 @@ impl<S: Space> Shared<'_, S> {
         let mut walkers: Vec<_> = flows.iter().map(|_| None).collect();
         // Until a node is reached, its entry is the state that a split gave its edge, if that is known.
         let mut states = vec![NO_STATE; lineages.ages.len()];
+        // By node, what `Stays` gives for its state at its age, which is where its daughters start.
+        let mut levels = vec![(0.0, 0); states.len()];
         for node in (0..states.len()).rev() {
             let Some(branch) = lineages.branch(self.solution, node) else { continue };
             let mut state = match branch.parent {
@@ -154,11 +156,28 @@ impl<S: Space> Shared<'_, S> {
                 Some(parent) => states[parent] as usize,
                 None => draft.choose(vectors.starts[&node].iter().copied().enumerate()).unwrap_or(0),
             };
-            let uniform = draft.uniform();
-            if branch.top > branch.age && !self.surely_stays(node, branch, state, uniform) {
+            let (stays, grid) = (&self.stays[branch.class], &flows[branch.class].1);
+            let level = |state, age| stays.at(state, age, grid.edge(age, age).bucket);
+            let is_alike = |&parent: &usize| {
+                states[parent] as usize == state
+                    && vectors.roles[parent].is_some_and(|role| role.class as usize == branch.class)
+            };
+            let top = branch
+                .parent
+                .filter(is_alike)
+                .map_or_else(|| level(state, branch.top), |parent| levels[parent]);
+            let (mut foot, uniform) = (level(state, branch.age), draft.uniform());
+            if branch.top > branch.age
+                && !(top.1 == foot.1 && self.surely_stays(node, state, top.0 - foot.0, uniform))
+            {
                 let walker = walkers[branch.class].get_or_insert_with(|| Walker::new(self, branch.class));
                 walker.course.climb(&branch.edge(self.solution), space.vector(&vectors.below, node));
                 state = walker.descend(node, (state, uniform), &mut draft)?;
+                foot = level(state, branch.age);
+            }
+            // Memory that is never written costs nothing, and half of all nodes are tips.
+            if branch.age > 0.0 {
+                levels[node] = foot;
             }
             states[node] = state as i16;
             if let Some(daughters) = self.daughters.as_ref().map(|all| all[node]).filter(|d| d.count == 2) {
@@ -172,14 +191,13 @@ impl<S: Space> Shared<'_, S> {
 
     /// Most edges keep their state, which the vectors at their two ends are enough to tell.
     #[inline]
-    fn surely_stays(&self, node: usize, branch: Branch, state: usize, uniform: f64) -> bool {
-        let (Solution { space, vectors, .. }, stays) = (self.solution, &self.stays[branch.class]);
-        let edge = branch.edge(self.solution);
-        let (young, old) =
-            (stays.at(state, edge.age, edge.bucket), stays.at(state, edge.top, edge.top_bucket));
+    fn surely_stays(&self, node: usize, state: usize, integral: f64, uniform: f64) -> bool {
+        let Solution { space, vectors, .. } = self.solution;
         let entry = |table| entries(space.vector(table, node))[state];
-        let stayed = entry(&vectors.below) * (old.0 - young.0).min(700.0).exp().into();
-        young.1 == old.1 && entry(&vectors.above) * uniform.into() < stayed
+        let stays =
+            |factor: f64| entry(&vectors.above) * uniform.into() < entry(&vectors.below) * factor.into();
+        // The cubic is never above the exponential, and most often settles it.
+        stays(1.0 + integral * (1.0 + integral * (0.5 + integral / 6.0))) || stays(integral.min(700.0).exp())
     }
 
     fn split(

@@ -63,7 +63,8 @@ impl PyHistory {
         events.collect()
     }
 
-    #[pyo3(signature = (x, threads, counts=None, members=None, ages=Vec::new()))]
+    #[pyo3(signature = (x, threads, counts=None, members=None, ages=Vec::new(), feet=0))]
+    #[expect(clippy::too_many_arguments)]
     fn expected<'py>(
         &self,
         py: Python<'py>,
@@ -72,6 +73,7 @@ impl PyHistory {
         counts: Option<&str>,
         members: Option<PyReadonlyArray1<bool>>,
         ages: Vec<f64>,
+        feet: usize,
     ) -> PyResult<Bound<'py, PyDict>> {
         let (nodes, members) = (self.ages.len(), members.map(|members| members.as_array().to_vec()));
         if members.as_ref().is_some_and(|members| members.len() != nodes) || !ages.is_sorted() {
@@ -84,13 +86,21 @@ impl PyHistory {
             Some(name) => return Err(PyValueError::new_err(format!("no option is named {name}"))),
         };
         let (lineages, events) = (self.lineages(), &self.events);
-        let reader = Expected { lineages, events, counts, members: members.as_deref(), ages: &ages };
+        let reader = Expected {
+            lineages,
+            events,
+            counts,
+            members: members.as_deref(),
+            ages: &ages,
+            feet: feet.min(nodes),
+        };
         let found = compute(py, threads, |workers| {
             self.objective.likelihood.read(&self.objective.processes(&x)?, &reader, workers)
         })?;
         let tables = PyDict::new(py);
         for (name, table, rows) in [
             ("shares", found.shares, nodes),
+            ("feet", found.feet, reader.feet),
             ("branches", found.branches, nodes),
             ("counts", found.counts, rows),
             ("through_time", found.through_time.into_flattened(), ages.len()),

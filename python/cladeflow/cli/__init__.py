@@ -18,6 +18,7 @@ COMMANDS: dict[str, str] = {
     "report": "Write the whole analysis of a tree and a table as one HTML page.",
     "check": "List the faults in a tree and a table, and the repairs that would be made.",
     "fit": "Fit a model to a tree and its traits.",
+    "history": "Reconstruct states, rates and events on the tree of a saved fit or posterior.",
     "joint": "Fit several clades at once, sharing chosen parameters.",
     "merge": "Pool the chains or replicates that separate jobs saved.",
     "sample": "Draw from the posterior of a model.",

@@ -50,7 +50,7 @@ def write(history: History, path: PathLike, hidden: bool | None) -> None:
         numbers = iter(range(1, len(table.columns)))
         table = table.rename(columns=lambda name: f"p{next(numbers)}{name[1:]}" if name[:2] == "p." else name)
     columns = {
-        name: column.astype(object).where(column.notna(), None) if name == "state" else column
+        str(name): column.astype(object).where(column.notna(), None) if name == "state" else column
         for name, column in table.drop(columns=_PLACE).items()
     }
     history.tree.write(path, format="nexus", annotations=columns)

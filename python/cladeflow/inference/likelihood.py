@@ -9,6 +9,7 @@ import numpy as np
 from .. import _core
 from ..data import TipData, Tree
 from ..errors import InputError
+from ..models import checks
 from ..models.clades import node_classes
 from ..models.custom import Custom
 from ..models.model import Model
@@ -30,6 +31,7 @@ class Likelihood(Saveable):
         tree: The tree, with rounding repaired if the model has speciation.
         data: The traits, matched to the tips.
         names: The free parameters.
+        tolerance: The error allowed in the log-likelihood, for the first stage of a search. None is 1e-6.
         parts: Weights and likelihoods of the core. The log-likelihood is their weighted sum.
     """
 
@@ -41,6 +43,7 @@ class Likelihood(Saveable):
         *,
         root: Root | str | None = None,
         threads: int | None = None,
+        tolerance: float | None = None,
     ) -> None:
         if isinstance(model, Process):
             model = model.model if isinstance(model, ContinuousProcess) else Custom(model)
@@ -48,6 +51,7 @@ class Likelihood(Saveable):
             raise InputError(f"Expected a model, such as cf.BiSSE(states, sampling=...), not {model!r}.")
         thread_count(threads)
         self.root, self.threads = Root.of(root), threads
+        self.tolerance = None if tolerance is None else checks.number(tolerance, "tolerance", 1e-13)
         self.tree = _dated(tree, model.is_mk, model.has_fossils)
         for shape in model.constraints.shapes.values():
             shape.check_reach(min(self.tree.root_age, self.root.oldest_age or np.inf))
@@ -58,8 +62,9 @@ class Likelihood(Saveable):
         if isinstance(self.model, QuaSSE):
             self.parts = tuple(grid_parts(self.model, self.tree, self.data, self.root, _part))
         else:
+            recorded = model.ancestors_recorded
             self.parts = tuple(
-                (weight, _part(template, formula, self.tree, data, self.root, model.ancestors_recorded))
+                (weight, _part(template, formula, self.tree, data, self.root, recorded, tolerance=tolerance))
                 for weight, template, formula, data in self.model.parts(self.data)
             )
         self._only = self.parts[0][1] if [weight for weight, _ in self.parts] == [1.0] else None
@@ -118,6 +123,7 @@ class Likelihood(Saveable):
             "traits": self.data,
             "root": self.root,
             "threads": self.threads,
+            "tolerance": self.tolerance,
         }
 
     @classmethod

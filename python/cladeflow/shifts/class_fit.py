@@ -15,7 +15,7 @@ from ..data import Tree
 from ..errors import FitWarning
 from ..inference.likelihood import Likelihood
 from ..inference.search import maximise
-from ..inference.space import Problem, Space, Summit, Units
+from ..inference.space import CONVERGED, Problem, Space, Summit, Units
 from ..models import checks
 from ..models.clades import Clade
 from ..models.custom import Custom
@@ -31,8 +31,8 @@ MOST_SHIFTS_PER_SPLIT = 0.2
 """With more, a class no longer lasts long enough to describe a clade, and the rates average out."""
 FEWEST_SHIFTS = 1e-3
 """About how many shifts the whole tree has at the least rate that is tried."""
-_GAIN = 1e-4
-"""A climb ends when less than this is left of the log-likelihood."""
+_ROUGH_PER_TIP = 5e-5
+"""The tolerance under which starts are climbed, at twice the speed. The true error is a thousandth of it."""
 
 
 def rate_shifts(
@@ -65,7 +65,7 @@ def rate_shifts(
         death: The same for extinction. If fitted, it is at most the median of speciation.
         shift_rate: The same for the rate of shifts per lineage. If fitted, it is at most a fifth of that.
         fitting: "joint", or "two-step", which takes the two medians from the constant-rate model.
-        starts: How many points to climb from: by default 8 on a small tree, and down to 2 on a large one.
+        starts: How many points to climb from: by default 16 up to 1,500 tips, and fewer on larger trees.
         seed: For the starts, and for the stochastic maps behind `shift_counts` and `rates_through_time`.
     """
     thread_count(threads)
@@ -79,11 +79,9 @@ def rate_shifts(
         held.get("birth", 1), held.get("death", 0), 0 if shift_rate is None else shift_rate, levels, spread
     )
     tree = splitting_tree(Tree.from_object(tree))
-    starts = (
-        max(2, min(8, 24_000 // tree.n_tips))
-        if starts is None
-        else checks.whole_number(starts, "starts", 1, 1000)
-    )
+    if starts is None:
+        starts = max(2 if tree.n_tips <= 50_000 else 1, min(16, 24_000 // tree.n_tips))
+    starts = checks.whole_number(starts, "starts", 1, 1000)
     fractions = clade_fractions(tree, sampling)
     about = {"classes": classes, "held": list(held), "fitting": fitting, "starts": starts}
     opened, seed = start_run(checkpoint, seed, tree=tree, sampling=list(fractions.items()), **about)
@@ -94,15 +92,21 @@ def rate_shifts(
     converged, logliks = True, []
     if free:
         surface = Surface(tree, fractions, classes, free)
-        space = surface.space(threads)
-        points = surface.starts(space, starts, seed)
-        run = {"threads": threads, "executor": executor, "checkpoint": opened, "label": "Starts"}
-        summits, _ = split_failures(run_tasks(_climb, points, shared=space, **run))  # type: ignore[arg-type]
-        best = max(summits, key=lambda summit: summit.loglik)
-        classes = replace(
-            classes,
-            **surface.values(dict(zip(space.problem.likelihoods[0].names, best.x.tolist(), strict=True))),
+        rough = surface.space(threads, _ROUGH_PER_TIP * max(tree.n_tips, 2000))
+        points = surface.starts(rough, starts, seed)
+        outcomes = run_tasks(
+            _climb,
+            points,
+            shared=rough,
+            threads=threads,
+            executor=executor,
+            checkpoint=opened,
+            label="Starts",
         )
+        summits, _ = split_failures(outcomes)
+        best = max(summits, key=lambda summit: summit.loglik)
+        best = surface.space(threads).climb(best.x, best.curvature, CONVERGED / 2)
+        classes = replace(classes, **surface.values(dict(zip(free, best.x.tolist(), strict=True))))
         converged, logliks = best.converged, [summit.loglik for summit in summits]
     if not converged:
         warnings.warn(
@@ -113,12 +117,12 @@ def rate_shifts(
 
 
 def _climb(space: Space, start: np.ndarray) -> Summit:
-    return space.climb(start, None, _GAIN)
+    return space.climb(start, None, max(CONVERGED, 2e-7 * space.problem.likelihoods[0].tree.n_tips))
 
 
 def _constant_rates(
     tree: Tree, fractions: Mapping[Clade | None, float], threads: int | None
-) -> tuple[dict[str, float], float]:
+) -> tuple[dict[str, Any], float]:
     """The fit with no shifts, and its log-likelihood."""
     model = BirthDeath(sampling=fractions[None]).bound({"birth": (0.01 / tree.root_age, None)})
     if clades := {f"c{number}": clade for number, clade in enumerate(fractions) if clade}:
@@ -152,7 +156,7 @@ class Surface:
             "shift_rate": (FEWEST_SHIFTS / self.tree.n_tips, MOST_SHIFTS_PER_SPLIT),
         }
 
-    def space(self, threads: int | None) -> Space:
+    def space(self, threads: int | None, tolerance: float | None = None) -> Space:
         # A search moves in the logarithm of a parameter down to a tenth of its size, and evenly below that.
         sizes = {
             "birth": self.classes.birth / 10,
@@ -160,28 +164,35 @@ class Surface:
             "shift_rate": min(10 / self.tree.n_tips, 0.1),
         }
         sizes["birth"] = max(sizes["birth"], self.bounds["birth"][0])
-        start, bounds = ({name: each[name] for name in self.free} for each in (sizes, self.bounds))
+        start = {name: sizes[name] for name in self.free}
+        bounds = {name: self.bounds[name] for name in self.free}
         likelihood = Likelihood(
-            Custom(self.process, start, bounds=bounds), self.tree, root=ROOT, threads=threads
+            Custom(self.process, start, bounds=bounds),
+            self.tree,
+            root=ROOT,
+            threads=threads,
+            tolerance=tolerance,
         )
         return Space(Problem.of(likelihood), Units.of([likelihood]))
 
     def starts(self, space: Space, count: int, seed: int) -> list[np.ndarray]:
         """The likeliest of a few draws in each of `count` strata of speciation, along which optima differ."""
-        random, names = random_stream(seed), space.problem.likelihoods[0].names
+        random = random_stream(seed)
         fraction = min(self.classes.death / self.classes.birth, 1)
         points = []
         for stratum in range(count):
             draws = []
-            for death, shift_rate in product((fraction, random.uniform()), (0.003, 0.04)):
-                # The same net diversification, give or take the span of the classes, but no steeper.
-                level = ((stratum + random.uniform()) / count - 0.5) * 2.5 * self.classes.spread
+            for death, shift_rate in product(
+                (fraction, np.clip(random.uniform(-0.2, 1.2), 0, 1)), (0.003, 0.04)
+            ):
+                # Any level of speciation may be the one that most of the tree has.
+                level = ((stratum + random.uniform()) / count - 0.5) * 3 * self.classes.spread
                 birth = self.classes.birth * np.exp(level) * np.sqrt((1.1 - fraction) / (1.1 - death))
                 point = {
                     "birth": birth,
                     "death": death,
                     "shift_rate": shift_rate * np.exp(random.normal(0, 0.5)),
                 }
-                draws.append([point[name] for name in names])
+                draws.append([point[name] for name in self.free])
             points.append(space.highest(np.array(draws)))
         return points

@@ -76,8 +76,8 @@ class RateShifts(RateTables, Historic):  # type: ignore[misc]
     ) -> RateShifts:
         source, count = _source(tree, fractions, classes), thread_count(threads)
         core, x = source.parts[0].likelihood, source.draws[0]
-        tables = {"tips": _summaries(core.marginals(x, count)[: tree.n_tips], classes.rates)}
-        found = source.expected(x, count)
+        found = source.expected(x, count, feet=tree.n_tips)
+        tables = {"tips": _summaries(found.pop("feet"), classes.rates)}
         tables["branches"] = _summaries(found.pop("shares")[:-1], classes.rates)
         tables["shifts"] = found["branches"][:-1, CHANGES].copy()
         tables["factors"] = _bayes_factors(tables["shifts"], classes.shift_rate * tree.lengths[:-1])

@@ -1,0 +1,105 @@
+"""`cladeflow history`: states, rates and events on the tree of a saved result."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import InputError
+from . import options
+
+if TYPE_CHECKING:
+    from ..inference.history import History
+
+
+MOST_BRANCH_EVENTS = 10_000_000
+"""A larger table of events by branch is left to Python."""
+
+
+@click.command()
+@click.argument("file", type=options.EXISTING_FILE)
+@click.option(
+    "--hidden/--no-hidden",
+    default=None,
+    help="Show hidden classes, or sum over them. Default: show them, unless models are averaged.",
+)
+@click.option("--maps", type=click.IntRange(1), help="Draw this many stochastic maps too.")
+@click.option(
+    "--draws", type=click.IntRange(1), help="Average a posterior over this many draws. Default: 200."
+)
+@click.option("--clade", metavar="NAME", help="Which clade of a joint fit.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for the tables and annotated trees.",
+)
+@options.seed
+@options.threads
+@options.output
+def command(
+    file: Path,
+    hidden: bool | None,
+    maps: int | None,
+    out: Path | None,
+    seed: int | None,
+    as_json: bool,
+    save: Path | None,
+    overwrite: bool,
+    **reading: Any,
+) -> None:
+    """Reconstruct ancestral states, rates on tips and branches, and counts of events.
+
+    FILE was saved with --save by fit, sample, compare, joint or shifts.
+    """
+    from ..runtime import write_csv
+
+    history = _read(file, **reading)
+    writers = {
+        "nodes.csv": lambda path: history.write(path, hidden=hidden),
+        "nodes.nex": lambda path: history.write(path, hidden=hidden),
+        "events.csv": lambda path: write_csv(history.event_counts(hidden=hidden), path),
+        "branch_events.csv": lambda path: write_csv(history.branch_event_counts(hidden=hidden), path),
+    }
+    if history.has_rates:
+        writers["tip_rates.csv"] = lambda path: write_csv(history.tip_rates, path)
+    if len(history.sources[0].events) * history.tree.n_nodes > MOST_BRANCH_EVENTS:
+        del writers["branch_events.csv"]
+    if maps:
+        writers |= dict.fromkeys(("maps.csv", "first_map.nex"), lambda path: drawn and drawn.write(path))
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)
+    paths = [] if out is None else [out / name for name in writers]
+    options.check_outputs(*paths, save, overwrite=overwrite)
+
+    drawn = history.stochastic_maps(maps, seed=seed, hidden=hidden) if maps else None
+    if save is not None:
+        (drawn or history).save(save)
+    for path in paths:
+        writers[path.name](path)
+    if paths:
+        click.echo(f"Wrote {', '.join(map(str, paths))}.", err=True)
+    if as_json:
+        counts = {"seed": drawn.seed, "map_counts": drawn.counts.to_dict("list")} if drawn else {}
+        options.print_json(history.to_dict(hidden=hidden) | counts)
+    else:
+        click.echo(history.describe(hidden=hidden) + (f"\n\n{drawn}" if drawn else ""))
+
+
+def _read(file: Path, clade: str | None, draws: int | None, threads: int | None) -> "History":
+    from dataclasses import replace
+
+    from ..inference.history import DRAWS, Historic, History
+    from ..inference.joint import JointFit
+    from ..models import checks
+    from ..runtime import load
+
+    result = load(file)
+    if isinstance(result, JointFit):
+        result = result.histories[checks.choice(clade, "For a joint fit, --clade", result.clades)]
+    elif clade is not None:
+        raise InputError(f"--clade is for a joint fit, and {file} holds a {type(result).__name__}.")
+    if isinstance(result, History):
+        return replace(result, threads=threads)
+    if not isinstance(result, Historic):
+        raise InputError(f"{file} holds a {type(result).__name__}. Give a fit or a posterior on one tree.")
+    return result.history(draws=draws or DRAWS, threads=threads)
