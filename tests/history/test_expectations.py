@@ -1,4 +1,4 @@
-"""Expected times and counts against the plain solver, and maps against both, for each feature of a process."""
+"""Expected times and counts against the plain solver, and maps against both, feature by feature."""
 
 from dataclasses import replace
 

@@ -1,5 +1,6 @@
 """`cladeflow history`: states, rates and events on the tree of a saved result."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from . import options
 
 if TYPE_CHECKING:
     from ..inference.history import History
+    from ..inference.maps import StochasticMaps
 
 
 MOST_BRANCH_EVENTS = 10_000_000
@@ -54,7 +56,8 @@ def command(
     from ..runtime import write_csv
 
     history = _read(file, **reading)
-    writers = {
+    drawn: StochasticMaps | None = None
+    writers: dict[str, Callable[[Path], object]] = {
         "nodes.csv": lambda path: history.write(path, hidden=hidden),
         "nodes.nex": lambda path: history.write(path, hidden=hidden),
         "events.csv": lambda path: write_csv(history.event_counts(hidden=hidden), path),

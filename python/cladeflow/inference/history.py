@@ -87,7 +87,7 @@ class History(Cached, Saveable):
 
     @cached_property
     def tip_rates(self) -> pd.DataFrame:
-        """By tip name: the mean of `birth`, `death` and `net` at the tip, each with its standard deviation."""
+        """By tip name: the mean of `birth`, `death` and `net` at the tip, each with its `_sd`."""
         rates = self._rates(self._branches[: self.tree.n_tips, AT_FOOT])
         return rates.set_axis(self.tree.tip_names).rename_axis("tip")
 
@@ -98,11 +98,11 @@ class History(Cached, Saveable):
 
     @cached_property
     def branch_changes(self) -> pd.DataFrame:
-        """By branch: the `expected` changes of state along it, hidden ones too, and the `probability` of any."""
+        """By branch: the `expected` changes of state, hidden ones too, and the `probability` of any."""
         return _by_node(self._branches[:, CHANGES][:, :2], ["expected", "probability"])
 
     def event_counts(self, *, hidden: bool | None = None) -> pd.DataFrame:
-        """By name: each `event`, the `state` before it, what it left (`to`, `other`), and its `expected` count.
+        """By name: each `event`, its `state`, what it left (`to`, `other`), and its `expected` count.
 
         These are the events on the lineages of the tree. In an unseen speciation, `other` left no sample.
         """
@@ -139,7 +139,7 @@ class History(Cached, Saveable):
         )
 
     def table(self, *, hidden: bool | None = None) -> pd.DataFrame:
-        """By node: its place in the tree, its likeliest state, each state's chance, and its branch's rates."""
+        """By node: its place, its likeliest state, each state's chance, and its branch's rates."""
         return history_files.node_table(self, hidden)
 
     def write(self, path: PathLike, *, hidden: bool | None = None) -> None:
@@ -298,7 +298,7 @@ class Historic:
 
     @property
     def tip_rates(self) -> pd.DataFrame:
-        """By tip name: the mean of `birth`, `death` and `net` at the tip, each with its standard deviation."""
+        """By tip name: the mean of `birth`, `death` and `net` at the tip, each with its `_sd`."""
         return self._history.tip_rates
 
     @property
@@ -349,8 +349,8 @@ def history(
         isinstance(p, tuple | list) and len(p) == 2 and isinstance(p[1], Historic) for p in pairs
     ):
         raise InputError(
-            "A history needs a process, a model, a fit or a posterior on one tree, or a list of (weight, fit), "
-            f"not a {type(source).__name__}."
+            "A history needs a process, a model, a fit or a posterior on one tree, or a list of "
+            f"(weight, fit), not a {type(source).__name__}."
         )
     total = sum(checks.number(weight, "The weight of a fit", 0) for weight, _ in pairs)
     if not total:

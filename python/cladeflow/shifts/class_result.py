@@ -49,7 +49,7 @@ class Search:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RateShifts(RateTables, Historic):  # type: ignore[misc]
+class RateShifts(RateTables, Historic):
     """Rates and shifts on every branch, given the hyperparameters in `classes`. Print it.
 
     The interval of a tip or a branch spans the classes that hold 95% of the chance at a random point on it.
@@ -123,12 +123,12 @@ class RateShifts(RateTables, Historic):  # type: ignore[misc]
     def prior_sensitivity(
         self, expected_shifts: Iterable[float] | None = None, *, spreads: Iterable[float] | None = None
     ) -> PriorSensitivity:
-        """The same tree under other priors, and which conclusions hold under all. The medians stay as they are.
+        """The same tree and medians under other priors, and which conclusions hold under all of them.
 
         Args:
             expected_shifts: Prior means of the number of shifts. By default a tenth and ten times this
                 result's, or 0.1 and 10 if that is under 1.
-            spreads: Values of `spread`, each tried at this result's shift rate. By default half and 1.5 times it.
+            spreads: Values of `spread`, each tried at this shift rate. By default half and 1.5 times it.
         """
         from .sensitivity import PriorSensitivity
 
@@ -191,7 +191,7 @@ class RateShifts(RateTables, Historic):  # type: ignore[misc]
         lines.append(f"Speciation at the tips runs from {births.min():.3g} to {births.max():.3g}.")
         advice = "The number of shifts depends on the prior: see prior_sensitivity()."
         if "shift_rate" in search.free:
-            advice = f"The prior's mean was fitted to this tree, so the two are bound to be near. {advice}"
+            advice = f"The prior's mean was fitted to this tree, so it is no independent check.\n{advice}"
         return "\n\n".join(
             ["\n".join(lines), describe_counts(self.shift_counts), self._describe_shifts(), advice]
         )

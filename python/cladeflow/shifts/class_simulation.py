@@ -36,7 +36,7 @@ class ShiftSimulation(Cached, Saveable):
 
     @cached_property
     def shifts(self) -> pd.DataFrame:
-        """By the node below each shift, oldest first: its clade, its `age`, and the rates after and before."""
+        """By the node below each shift: its clade, its `age`, and the rates after it and before."""
         history = self.simulation.history
         before, after = (
             self.classes.rates[history[side].cat.codes.to_numpy(), :2].T for side in ("from", "to")
@@ -76,7 +76,7 @@ def simulate_rate_shifts(
     root_state: Any = None,
     seed: int | None = None,
 ) -> ShiftSimulation:
-    """Simulates the process that `rate_shifts` fits. The first six options are its own, and the rest `simulate`'s.
+    """Simulates the process that `rate_shifts` fits. The options are its own, and those of `simulate`.
 
     Args:
         root_state: The root's class, such as "b3d1" for those levels of birth and death. By default any.

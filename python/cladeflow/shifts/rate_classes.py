@@ -62,7 +62,8 @@ class RateClasses:
             return cls(birth, death, shift_rate, levels, spread)
         if np.ndim(birth) != 1 or np.shape(birth) != np.shape(death) or not 2 <= len(birth) <= MOST_LEVELS**2:
             raise InputError(
-                f"To list the classes, give birth and death as two lists of one length, from 2 to {MOST_LEVELS**2}."
+                "To list the classes, give birth and death as two lists of one length, "
+                f"from 2 to {MOST_LEVELS**2}."
             )
         births = [check_number("Each birth", rate, positive=True) for rate in birth]
         deaths = [check_number("Each death", rate) for rate in death]
