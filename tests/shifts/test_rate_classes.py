@@ -79,7 +79,7 @@ def test_sampling_by_clade_matches_the_plain_solver():
     )
 
 
-def test_the_fit_is_a_maximum_and_finds_the_rates(truth, result):
+def test_the_fit_is_a_maximum(truth, result):
     assert result.converged
     assert result.loglik == pytest.approx(cf.loglik(result.process, truth.tree, root=ROOT), abs=1e-6)
     for name, value in result.params.items():
@@ -87,9 +87,15 @@ def test_the_fit_is_a_maximum_and_finds_the_rates(truth, result):
             process = RateClasses(**result.params | {name: value * factor}).process({None: 0.8})
             assert cf.loglik(process, truth.tree, root=ROOT) < result.loglik + 1e-3
     assert result.loglik > cf.loglik(truth.simulation.process, truth.tree, root=ROOT)
-    tips, true = result.tip_rates, truth.tip_rates["birth"]
-    assert (tips["birth"] - true).abs().mean() < 0.8 * (true - true.mean()).abs().mean()
-    assert len(truth.shifts) == len(truth.simulation.history) > 0
+
+
+def test_the_defaults_tell_fast_tips_from_slow():
+    """Both classes grow alike, so that neither takes over the tree."""
+    rates = {"birth": [0.5, 2], "death": [0, 1.5], "shift_rate": 0.03}
+    truth = cf.simulate_rate_shifts(**rates, tips=500, root_state="class1", seed=1)
+    found, true = cf.rate_shifts(truth.tree, sampling=1, starts=4, seed=1), truth.tip_rates["birth"]
+    assert (found.tip_rates["birth"] - true).abs().mean() < 0.8 * (true - true.mean()).abs().mean()
+    assert set(zip(truth.shifts["birth_before"], truth.shifts["birth"], strict=True)) <= {(0.5, 2), (2, 0.5)}
 
 
 def test_two_steps_take_the_constant_rates(truth, result):
