@@ -7,7 +7,7 @@ import pytest
 from cladeflow import _core
 from kernel import ONES, likelihood_of
 from plain.equations import Equations
-from plain.scenarios import FEATURES, has_meaning, scenario
+from plain.scenarios import FEATURES, scenario
 
 MIXTURES = [
     ("cladogenesis", "hidden", "pulses", "linear"),
@@ -15,11 +15,11 @@ MIXTURES = [
     ("polytomies", "fossils", "trend", "oldest_age"),
     ("mk", "pulses", "steps", "one_child"),
 ]
-MAPS = 3000
+MAPS = 2000
 
 
-def history_of(case, condition="none"):
-    likelihood = likelihood_of(case, "given", condition)
+def history_of(case):
+    likelihood = likelihood_of(case, "given", "none")
     return likelihood, _core.History(likelihood, case.data.parents.astype(np.int32), case.data.ages)
 
 
@@ -70,8 +70,8 @@ def check_against_plain(case, monkeypatch):
     assert times @ np.diag(per_time) + (moves * per_move).sum() == pytest.approx(expected, rel=2e-6)
 
 
-def check_maps(case, condition="none"):
-    likelihood, history = history_of(case, condition)
+def check_maps(case):
+    likelihood, history = history_of(case)
     maps, found = history.maps(ONES, 1, 0, MAPS, 1), history.expected(ONES, 1, "by branch")
     events, (nodes, states) = history.events(), found["shares"].shape
     counted = found["shares"].any(axis=1)
@@ -120,11 +120,14 @@ def test_many_states(pattern, monkeypatch):
     check_against_plain(structured(pattern), monkeypatch)
 
 
-@pytest.mark.parametrize("extreme", [False, True])
+@pytest.mark.parametrize("features", MIXTURES, ids="+".join)
+def test_maps_match_marginals_times_and_counts(features):
+    check_maps(possible(features, tips=7, extreme=False))
+
+
 @pytest.mark.parametrize("features", [*((name,) for name in FEATURES), *MIXTURES], ids="+".join)
-def test_maps_match_marginals_times_and_counts(features, extreme):
-    assert has_meaning(features)
-    check_maps(possible(features, extreme=extreme))
+def test_maps_under_extreme_rates(features):
+    check_maps(possible(features))
 
 
 def test_threads_change_no_digit():

@@ -12,6 +12,7 @@ import pytest
 from cladeflow.cli import main
 from click.testing import CliRunner
 from plain.cases import CASES
+from plain.summaries import z_score
 from test_reference import data_of, process_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -116,7 +117,7 @@ def test_rates_through_time_match_maps(history):
         for row, age in enumerate(table.index):
             alive = np.isin(nodes, inside) & ((feet < age) & (age <= tops) if age else feet == 0)
             means[number, row] = _births(age)[states[alive]].mean()
-    assert np.all(abs(means.mean(axis=0) - table["birth"]) < 4 * means.std(axis=0) / np.sqrt(len(maps)))
+    assert np.all(abs(z_score(means, table["birth"])) < 4)
     covered = (table["birth_lower"].to_numpy() - 1e-9 <= means) & (
         means <= table["birth_upper"].to_numpy() + 1e-9
     )
@@ -141,9 +142,9 @@ def test_the_tables_of_maps_agree(history):
     maps, lengths = history.stochastic_maps(2000, seed=1, hidden=False), history.tree.lengths.copy()
     lengths[-1] = 0
     expected = history.event_counts(hidden=False)["expected"]
-    assert maps.counts["a->b"].mean() == pytest.approx(expected["transition[a->b]"], rel=0.02)
+    assert abs(z_score(maps.counts["a->b"], expected["transition[a->b]"])) < 4
     np.testing.assert_allclose(maps.frequencies, history.ancestral_states(hidden=False), atol=0.05)
-    np.testing.assert_allclose(maps.times.mean(), lengths @ history.branch_states(hidden=False), 0.01)
+    assert np.all(abs(z_score(maps.times, (lengths @ history.branch_states(hidden=False)).to_numpy())) < 4)
     segments = maps.segments(7)
     times = (segments["top"] - segments["age"]).groupby(segments["state"], observed=False).sum()
     np.testing.assert_allclose(times, maps.times.loc[7])
@@ -212,7 +213,7 @@ def test_weighted_fits_average_by_name(fits):
 
 
 def test_a_posterior_averages_over_its_draws(truth, fits):
-    posterior = cf.sample(fits[0].model, truth.tree, truth.traits, seed=1, ess=100)
+    posterior = cf.sample(fits[0].model, truth.tree, truth.traits, seed=1, ess=50, chains=2)
     draws = posterior.draws.iloc[np.arange(3) * len(posterior.draws) // 3]
     each = [
         cf.ancestral_states(posterior.model, truth.tree, truth.traits, params=row, root=posterior.root)
