@@ -68,11 +68,11 @@ pub fn start(
     let chart = Chart::around(priors, pairs.iter().copied(), &best.parameters, &covariance, root)
         .ok_or_else(nowhere)?;
 
-    // The library refuses a point without slope, which a mode may be.
+    // The library refuses a point without slope, which a mode may be. A mode may also lie against a wall.
     let mut position: Vec<f64> = StandardNormal.sample_iter(random).take(size).collect();
     let (mut parameters, mut gradient) = (best.parameters, vec![0.0; size]);
     for _ in 0..20 {
-        position.iter_mut().for_each(|entry| *entry /= 2.0);
+        position.iter_mut().for_each(|entry| *entry /= -2.0);
         chart.natural(&position, &mut parameters);
         match posterior.at(&parameters, &mut gradient) {
             Err(Error::OutOfRange(_)) => continue,

@@ -82,6 +82,24 @@ def test_a_wall_in_the_likelihood_is_reported_as_divergences(simulation):
     assert walled.draws["gap"].min() >= 1
 
 
+@pytest.mark.filterwarnings("ignore::cladeflow.ConvergenceWarning")
+def test_chains_start_where_a_linear_trend_keeps_rates_positive(simulation):
+    model = MODEL.vary("birth", cf.Trend("linear"))
+    posterior = cf.sample(model, simulation.tree, chains=3, max_steps=1, warmup=50, seed=1)
+    assert posterior.values(f"birth.intercept + birth.slope * {simulation.tree.root_age}").min() >= 0
+
+
+def test_default_priors_of_a_continuous_trait_follow_its_unit(simulation):
+    def medians(unit):
+        values = dict(zip(simulation.tree.tip_names, unit * np.linspace(1, 3, 40), strict=True))
+        likelihood = cf.Likelihood(cf.QuaSSE(sampling=1, error=0.2 * unit), simulation.tree, values)
+        priors = choose_priors(likelihood.model, Units.of([likelihood]))
+        return pd.Series({name: prior.quantile(0.5).item() for name, prior in priors.items()})
+
+    powers = np.log10(medians(10) / medians(1)).round(6)
+    assert powers[powers != 0].to_dict() == {"birth_midpoint": 1, "birth_steepness": -1, "diffusion": 2}
+
+
 def test_merging(simulation, posterior):
     other = cf.sample(MODEL, simulation.tree, seed=2, **QUICK)
     merged = posterior.merge(other)

@@ -71,7 +71,10 @@ class Target(Cached):
             model.parameters, self.settings.priors.values(), self.settings.start, strict=True
         ):
             levels, (lowest, highest) = random.uniform(0.1, 0.9, count), prior.quantile([1e-6, 1 - 1e-6])
-            column = default_prior(parameter, self.units).quantile(levels)
+            default = default_prior(parameter, self.units)
+            column = default.quantile(levels)
+            if default.family == "normal":  # Far from its mean, a slope can make a rate negative.
+                column[::3] = default.arguments[0]
             unsuited = (column < lowest) | (column > highest) | (np.arange(count) % 3 == 2)
             column[unsuited] = prior.quantile(levels[unsuited])
             columns.append(column if np.isnan(given) else np.full(count, np.clip(given, lowest, highest)))
