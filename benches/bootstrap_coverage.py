@@ -1,6 +1,6 @@
 """How often do 95% bootstrap intervals hold the truth? `python benches/bootstrap_coverage.py [DATA_SETS]`.
 
-The full study fits 60,000 trees of 1,000 tips, which takes a few minutes of CPU time.
+The full study fits 36,000 trees of 1,000 tips, which takes a few minutes of CPU time.
 """
 
 import sys
@@ -12,7 +12,7 @@ from common import duration, heading, report, timed
 
 MODEL = cf.BiSSE(["0", "1"], sampling=1)
 TRUTH = dict(zip(MODEL.names, [1, 2, 0.5, 1, 1, 2], strict=True))
-TIPS, REPLICATES = 1000, 199
+TIPS, REPLICATES = 1000, 119
 
 
 def covered(_, seed):

@@ -60,6 +60,13 @@ def test_stopping_by_events_counts_all_but_the_root():
     assert (simulation.tree.tip_ages > 0).sum() == totals["extinction"] == (~simulation.sampled).sum()
 
 
+def test_the_counts_of_events_belong_to_their_own_tree():
+    for simulation in cf.simulate_many(BISSE, 5, tips=60, seed=1):
+        events = simulation.events.set_index(["event", "state"])
+        assert events.loc["speciation", "total"].sum() - events.loc["extinction", "total"].sum() == 59
+        assert list(events.loc["speciation", "in_tree"]) == list(np.bincount(simulation.state_numbers[60:]))
+
+
 def test_a_complete_tree_holds_the_reconstructed_one():
     def pruned(simulation):
         return simulation.tree.keep_tips(np.array(simulation.tree.tip_names)[simulation.sampled])
