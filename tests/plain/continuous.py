@@ -19,7 +19,9 @@ def brownian(tree, values, errors, variances, shifts=0.0):
     """
     on_path, known = paths(tree), np.flatnonzero(~np.isnan(values))
     covariance, means = on_path * variances @ on_path.T, (on_path * shifts).sum(axis=1)
-    precision = np.linalg.inv(covariance[np.ix_(known, known)] + np.diag(np.resize(errors, len(values))[known] ** 2))
+    precision = np.linalg.inv(
+        covariance[np.ix_(known, known)] + np.diag(np.resize(errors, len(values))[known] ** 2)
+    )
     root_variance = 1 / precision.sum()
     root = root_variance * (precision @ (values[known] - means[known])).sum()
     misses = values[known] - means[known] - root

@@ -76,11 +76,17 @@ def test_results_save_and_pickle(fit, grown, tmp_path):
 
 
 def test_replicates_have_the_errors_and_gaps_of_the_data(small):
-    table = pd.DataFrame({"size": small.tip_data.values, "sd": np.resize([0.1, 0.3], 25)}, small.tree.tip_names)
+    table = pd.DataFrame(
+        {"size": small.tip_data.values, "sd": np.resize([0.1, 0.3], 25)}, small.tree.tip_names
+    )
     table.iloc[:8] = np.nan
     traits = cf.Traits.from_object(table, "size")
     fit = cf.fit(cf.QuaSSE("constant", sampling=cf.Richness(50), error="sd"), small.tree, traits, starts=1)
-    assert "17 values" in repr(fit) and "error 0.1 to 0.3, unknown: 8" in repr(fit) and "Sampling: 0.5" in repr(fit)
+    assert (
+        "17 values" in repr(fit)
+        and "error 0.1 to 0.3, unknown: 8" in repr(fit)
+        and "Sampling: 0.5" in repr(fit)
+    )
     intervals = fit.bootstrap(4, seed=1).intervals()
     assert (intervals["lower"] < intervals["upper"])["diffusion"]
 
@@ -90,9 +96,12 @@ def test_simulated_changes_are_normal_with_the_stated_mean_and_variance():
     process = model.process({"birth": 1, "death": 0.3, "diffusion": 0.5, "drift": -0.4})
     sim = cf.simulate(process, tips=2000, root_state=10, seed=1)
     values, lengths = sim.node_states.to_numpy(), sim.tree.lengths[:-1]
-    changes = ((values[:-1] - values[sim.tree.parents[:-1]] + 0.4 * lengths) / np.sqrt(0.5 * lengths))[lengths > 0.1]
+    changes = ((values[:-1] - values[sim.tree.parents[:-1]] + 0.4 * lengths) / np.sqrt(0.5 * lengths))[
+        lengths > 0.1
+    ]
     assert values[-1] == pytest.approx(10)
-    assert [changes.mean(), changes.var(), np.mean(changes**4) / 3] == pytest.approx([0, 1, 1], abs=0.1)
+    misses = np.array([np.mean(changes**power) for power in (1, 2, 4)]) - [0, 1, 3]
+    assert np.abs(misses / np.sqrt(np.array([1, 2, 96]) / len(changes))).max() < 3
     assert np.std(sim.tip_data.values - sim.tip_states) == pytest.approx(0.3, rel=0.05)
 
 
@@ -101,7 +110,9 @@ def test_the_command_line(fit, tmp_path, monkeypatch):
     Path("model.toml").write_text(FILE)
     assert "100 values" in CliRunner().invoke(main, "simulate model.toml --truth").stdout
     for flags in ("model.toml", "quasse --birth linear --error 0.1 --sampling 1"):
-        run = CliRunner().invoke(main, f"fit tree.nwk traits.csv --starts 1 --intervals wald --json --model {flags}")
+        run = CliRunner().invoke(
+            main, f"fit tree.nwk traits.csv --starts 1 --intervals wald --json --model {flags}"
+        )
         assert json.loads(run.stdout)["loglik"] == pytest.approx(fit.loglik, abs=1e-3)
 
 
@@ -115,12 +126,24 @@ def test_the_command_line(fit, tmp_path, monkeypatch):
         (lambda model, _: model.miscoding(), "needs discrete states"),
         (lambda model, _: model.pulse("a", 1, transition=True), "needs discrete states"),
         (lambda model, sim: cf.fit(model, sim.tree), "needs its values"),
-        (lambda model, sim: cf.fit(model, sim.tree, dict.fromkeys(sim.tree.tip_names, 1)), "tips that differ"),
-        (lambda model, sim: cf.fit(model, sim.tree, dict.fromkeys(sim.tree.tip_names, "big")), "finite number"),
-        (lambda model, sim: cf.fit(model, sim.tree, sim.traits, root=cf.Root("equilibrium")), "no equilibrium"),
+        (
+            lambda model, sim: cf.fit(model, sim.tree, dict.fromkeys(sim.tree.tip_names, 1)),
+            "tips that differ",
+        ),
+        (
+            lambda model, sim: cf.fit(model, sim.tree, dict.fromkeys(sim.tree.tip_names, "big")),
+            "finite number",
+        ),
+        (
+            lambda model, sim: cf.fit(model, sim.tree, sim.traits, root=cf.Root("equilibrium")),
+            "no equilibrium",
+        ),
         (lambda model, sim: cf.fit(model, sim.tree, sim.traits, root=cf.Root([1, 1])), "by value"),
         (lambda _, sim: cf.fit(cf.QuaSSE(sampling=1, step=1e-5), sim.tree, sim.traits), "wider step"),
-        (lambda _, sim: cf.fit(cf.QuaSSE(sampling=1, error={"t1": 1}), sim.tree, sim.traits), "missing or negative"),
+        (
+            lambda _, sim: cf.fit(cf.QuaSSE(sampling=1, error={"t1": 1}), sim.tree, sim.traits),
+            "missing or negative",
+        ),
         (lambda _, sim: cf.simulate(sim.process, age=1, history=True), "neither counted nor listed"),
         (lambda model, _: model.process([1, 1, 0, 1, 0, -1]), "diffusion"),
     ],

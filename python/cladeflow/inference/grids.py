@@ -17,13 +17,24 @@ from ..data.numbers import as_number
 from ..data.values import TipValues
 from ..errors import InputError
 from ..models.compiler import compile_process
-from ..models.grids import Grid
+from ..models.grids import Grid, Origin
 from ..models.process import Process
 from ..models.quasse import QuaSSE
 from .root import Root
 
 _TOLERANCE = 1e-4
 """For each part. It is well under the error of the grids."""
+
+
+def rooted(model: QuaSSE, tree: Tree, root: Root) -> QuaSSE:
+    """The model, knowing where and when the trait starts."""
+    origin = Origin((), root.stem_age or (tree.root_age + tree.root_edge) * (root.condition == "stem"))
+    if isinstance(root.weights, str):
+        return model.with_family(origin=origin)
+    values = np.array([*map(as_number, root.weights)] if isinstance(root.weights, dict) else [None], float)
+    if not np.isfinite(values).all():
+        raise InputError("For a continuous trait, give the root's weights by value, as in cf.Root({1.5: 1}).")
+    return model.with_family(origin=origin._replace(values=tuple(values.tolist())))
 
 
 def grid_parts(
@@ -67,12 +78,7 @@ def _root_weights(root: Root, model: QuaSSE, grid: Grid, data: TipValues) -> str
     elif isinstance(root.weights, str):
         return root.weights
     else:
-        given = root.weights if isinstance(root.weights, dict) else {"": 0.0}
-        values, step = np.array([as_number(text) for text in given], float), model.gridding.coarse.step
-        if not ((values > grid.lower + 2 * step) & (values < grid.upper - 2 * step)).all():
-            raise InputError(
-                "For a continuous trait, give the root's weights by value, as in cf.Root({1.5: 1}). The tips "
-                f"allow values from {grid.lower + 2 * step:.4g} to {grid.upper - 2 * step:.4g}."
-            )
-        weights = np.array([*given.values()]) @ grid.densities(values, np.zeros(len(values)), step)
+        values = np.array(model.family.origin.values)
+        curves = grid.densities(values, np.zeros(len(values)), model.gridding.coarse.step)
+        weights = np.array([*root.weights.values()]) @ curves
     return list(np.tile(weights, len(model.family.hidden)).tolist())

@@ -17,7 +17,7 @@ from ..models.process import Process
 from ..models.quasse import ContinuousProcess, QuaSSE
 from ..models.recipe import labelled_tips
 from ..runtime import Saveable, thread_count
-from .grids import grid_parts
+from .grids import grid_parts, rooted
 from .root import Root
 
 _FLOAT = np.dtype(np.float64)
@@ -56,6 +56,7 @@ class Likelihood(Saveable):
         for shape in model.constraints.shapes.values():
             shape.check_reach(min(self.tree.root_age, self.root.oldest_age or np.inf))
         self.data = model.tip_data(self.tree, traits)
+        model = rooted(model, self.tree, self.root) if isinstance(model, QuaSSE) else model
         self.model = model.placed_on(self.tree, self.data)
         self.names = self.model.names
         self.parts: tuple[tuple[float, _core.Likelihood | _core.Brownian], ...]

@@ -10,7 +10,7 @@ from typing import Any, Self
 from .brownian import Motion
 from .expressions import Value
 from .family import NO_TRAIT, Family
-from .grids import NO_DEMAND, Demand, Grid, Gridding
+from .grids import ANY_ORIGIN, NO_DEMAND, Demand, Grid, Gridding, Origin
 from .names import Name
 from .parameters import Quantity
 from .responses import Response
@@ -31,6 +31,7 @@ class Diffusing(Family):
     step: float | None = None
     """The user's choice, if any."""
     demand: Demand = NO_DEMAND
+    origin: Origin = ANY_ORIGIN
     is_rough: bool = False
     gridding: Gridding | None = None
     """Once the model has met its data."""

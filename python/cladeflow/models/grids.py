@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -70,9 +71,9 @@ class Grid:
         return rows / self.step
 
     def shares(self, lower: float, upper: float) -> Array:
-        """How much of each cell lies between two values."""
-        ends = np.clip(np.linspace(self.lower, self.upper, self.size + 1), lower, upper)
-        return np.diff(ends) / self.step
+        """How much of each point lies between two values, blurred as a sharp curve is."""
+        blurred = (NormalDist(point, self.step * _BLUR**0.5) for point in self.points.tolist())
+        return np.array([each.cdf(upper) - each.cdf(lower) for each in blurred])
 
 
 def _bells(offsets: Array, variances: Array) -> Array:
@@ -85,7 +86,8 @@ class Demand(NamedTuple):
     """What some values of the parameters ask of a grid, beyond what the tips do."""
 
     variance: float = 0.0
-    """That of the trait's change from the root to the present."""
+    least_variance: float = math.inf
+    """That of the trait's change from the root to the present, in the fastest clade and in the slowest."""
     fall: float = 0.0
     rise: float = 0.0
     """How far below and above the tips' values drift puts their ancestors."""
@@ -94,7 +96,15 @@ class Demand(NamedTuple):
     refinements: int = 0
 
 
-NO_DEMAND = Demand()
+class Origin(NamedTuple):
+    """What the treatment of the root asks of a grid."""
+
+    values: tuple[float, ...] = ()
+    """Those that its weights name."""
+    stem_age: float = 0.0
+
+
+NO_DEMAND, ANY_ORIGIN = Demand(), Origin()
 
 
 @dataclass(frozen=True)
@@ -115,7 +125,9 @@ class Gridding:
     """Likelihoods under this share of their node's largest cannot matter, even to the worst outlier."""
 
     @classmethod
-    def choose(cls, tree: Tree, data: TipValues, demand: Demand, step: float | None) -> Gridding:
+    def choose(
+        cls, tree: Tree, data: TipValues, demand: Demand, step: float | None, origin: Origin
+    ) -> Gridding:
         known = data.known
         values, errors = data.values[known], data.errors[known]
         if values.size < 2 or not np.ptp(values) or not tree.root_age:
@@ -126,11 +138,12 @@ class Gridding:
         diffusion, surprise = Motion.estimate(tree, data)
         variance, margin = max(diffusion * age, demand.variance), _MARGIN + 0.5 * demand.refinements
         reach = margin * np.sqrt(errors**2 + variance * tree.lengths[: tree.n_tips][known] / age)
-        root = margin * math.sqrt(variance)
+        root = margin * math.sqrt(variance * max(origin.stem_age / age, 1))
         scale = math.sqrt(spread * max(spread, math.sqrt(diffusion * age)))
         resolution = RATIO * (step or scale / _STEPS_PER_SD[tree.n_tips > SMALL_TREE])
-        lower = min((values - reach).min(), centre - root, values.min() - 3 * resolution) - demand.fall
-        upper = max((values + reach).max(), centre + root, values.max() + 3 * resolution) + demand.rise
+        places = np.array([*values, centre, *origin.values])
+        reach = np.maximum([*reach, root, *[root / 2] * len(origin.values)], 3 * resolution)
+        lower, upper = (places - reach).min() - demand.fall, (places + reach).max() + demand.rise
         coarse = (resolution if step else min(resolution, demand.step)) / RATIO**demand.refinements
         pairs = math.ceil((upper - lower) / coarse / 2)
         if step and 3 * pairs > MAX_STATES:
@@ -140,7 +153,8 @@ class Gridding:
             )
         pairs = max(pairs if step else min(pairs, _MOST_POINTS // 3), 4)
         fine, wide = (Grid(float(lower), float(upper), count * pairs) for count in (3, 2))
-        negligible = 1e-3 * math.exp(-min(max(2 * surprise**2, 12) * (1 + demand.refinements), 280))
+        tail = 2 * surprise**2 * max(diffusion * age / max(demand.least_variance, 1e-9 * variance), 1)
+        negligible = 1e-3 * math.exp(-min(max(tail, 12) * (1 + demand.refinements), 280))
         return cls(fine, wide, centre, spread, diffusion, age, resolution, negligible)
 
     @property

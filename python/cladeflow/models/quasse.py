@@ -25,7 +25,7 @@ from .family import NO_TRAIT
 from .grids import NO_DEMAND, Demand, Grid, Gridding
 from .model import Model
 from .names import BACKGROUND, Name, Pattern
-from .parameters import RANGES, Parameter, Quantity, Search
+from .parameters import Parameter, Quantity, Search
 from .process import Process
 from .responses import Response
 from .sampling import checked_sampling
@@ -147,10 +147,11 @@ class QuaSSE(Model):
         model = super().placed_on(tree, super().tip_data(tree, None))
         family = model.family
         demand = family.demand if model.names else model.demand(np.empty(0), tree.root_age)
-        gridding = Gridding.choose(tree, data, demand, family.step)
+        gridding = Gridding.choose(tree, data, demand, family.step, family.origin)
         if model.names and demand == NO_DEMAND:  # Parameters that are fixed may ask for more.
             starts = [each.start or 0.0 for each in model.with_family(gridding=gridding).parameters]
-            gridding = Gridding.choose(tree, data, model.demand(np.array(starts), tree.root_age), family.step)
+            demand = model.demand(np.array(starts), tree.root_age)
+            gridding = Gridding.choose(tree, data, demand, family.step, family.origin)
         gridding = gridding.rough() if family.is_rough else gridding
         return model.with_family(gridding=gridding, grid=gridding.fine)
 
@@ -171,20 +172,28 @@ class QuaSSE(Model):
     def demand(self, x: np.ndarray, age: float) -> Demand:
         """What these parameters ask of a grid, on a tree of this age."""
         values, count = dict(zip(self.names, x.tolist(), strict=True)), 64
-        ages, variances, shifts = (np.arange(count) + 0.5) * age / count, [], [0.0]
+        ages, variances, shifts, steps = (np.arange(count) + 0.5) * age / count, [], [0.0], [math.inf]
         for motion in self.motions.values():
             diffusion, drift = (np.broadcast_to(each, count) for each in evaluate([*motion], values, ages))
             variances.append(float(diffusion.mean() * age))
+            if pace := np.abs(drift).mean():  # A step must be short for diffusion to outweigh drift over it.
+                steps.append(max(float(0.5 * diffusion.mean() / pace), 1e-300))
             shifts += np.cumsum(drift * age / count).tolist()
         if not np.isfinite([*variances, *shifts]).all():
             raise InputError("The diffusion and the drift must be finite at every age of the tree.")
-        steps = [math.inf]
         for name, value in zip(self.constraints.values, self.values(x).values(), strict=True):
             if name.rate in ("birth_steepness", "death_steepness") and value > 0:
                 steps.append(_STEEPEST / value)
             elif name.rate in ("birth_width", "death_width") and value > 0:
                 steps.append(value / _NARROWEST)
-        return Demand(max(variances), max(shifts), -min(shifts), min(steps), self.family.demand.refinements)
+        return Demand(
+            max(variances),
+            min(variances),
+            max(shifts),
+            -min(shifts),
+            min(steps),
+            self.family.demand.refinements,
+        )
 
     def refined(self, x: np.ndarray) -> Self:
         """The model with a grid that is finer and wider, and suits these parameters."""
@@ -206,12 +215,12 @@ class QuaSSE(Model):
     def process(self, params: Any) -> ContinuousProcess:
         fixes = []
         for each, value in zip(self.constraints.parameters, self.vector(params).tolist(), strict=True):
-            lowest, highest = RANGES.get(each.kind, (0, math.inf))
-            checks.number(
-                value, each.name, min(lowest, each.lower) if each.kind != "other" else -math.inf, highest
-            )
             pattern = Pattern.parse(each.name)
-            fixes.append(Define((pattern._replace(clade=pattern.clade or BACKGROUND),), value))
+            fixes.append(
+                Define(
+                    (pattern._replace(clade=pattern.clade or BACKGROUND),), checks.number(value, each.name)
+                )
+            )
         steps = [step for step in self.steps if not isinstance(step, Bound)]
         model = self.changed(steps=(*steps, *fixes))
         return ContinuousProcess(**model.template.__getstate__(), model=model)
