@@ -118,6 +118,19 @@ def test_intervals_hold_the_truth_at_the_true_hyperparameters():
     assert abs(np.mean(surplus)) < 4 / np.sqrt(len(surplus))
 
 
+def test_intervals_allow_for_the_error_of_the_medians():
+    """With no shifts nearly all the chance is in one class, and extinction is often estimated as 0."""
+    covered = []
+    for seed in range(12):
+        tree = cf.simulate(cf.Process(["x"], birth=1, death=0.3), tips=60, seed=seed).tree
+        tips = cf.rate_shifts(tree, sampling=1, starts=1, seed=1).tip_rates
+        truths = (("birth", 1), ("death", 0.3), ("net", 0.7))
+        covered.append(
+            [((tips[f"{r}_lower"] < true) & (true < tips[f"{r}_upper"])).mean() for r, true in truths]
+        )
+    assert np.all(np.mean(covered, axis=0) > 0.8)
+
+
 def test_counts_show_prior_and_posterior(result):
     counts = result.shift_counts
     assert counts[["prior", "posterior"]].sum().tolist() == pytest.approx([1, 1])

@@ -13,8 +13,8 @@ import numpy as np
 
 from ..data import Tree
 from ..errors import FitWarning
+from ..inference.fitting import fit_likelihood
 from ..inference.likelihood import Likelihood
-from ..inference.search import maximise
 from ..inference.space import CONVERGED, Problem, Space, Summit, Units
 from ..models import checks
 from ..models.clades import Clade
@@ -31,6 +31,8 @@ MOST_SHIFTS_PER_SPLIT = 0.2
 """With more, a class no longer lasts long enough to describe a clade, and the rates average out."""
 FEWEST_SHIFTS = 1e-3
 """About how many shifts the whole tree has at the least rate that is tried."""
+_Z = 1.96
+_WIDEST_MARGIN = 10.0
 _ROUGH_PER_TIP = 5e-5
 """The tolerance under which starts are climbed, at twice the speed. The true error is a thousandth of it."""
 
@@ -86,7 +88,7 @@ def rate_shifts(
     about = {"classes": classes, "held": list(held), "fitting": fitting, "starts": starts}
     opened, seed = start_run(checkpoint, seed, tree=tree, sampling=list(fractions.items()), **about)
 
-    constant, constant_loglik = _constant_rates(tree, fractions, threads)
+    constant, constant_loglik, margins = _constant_rates(tree, fractions, threads)
     free = tuple(name for name in RATES if name not in held and (fitting == "joint" or name == "shift_rate"))
     classes = replace(classes, **{name: value for name, value in constant.items() if name not in held})
     converged, logliks = True, []
@@ -112,7 +114,9 @@ def rate_shifts(
         warnings.warn(
             "The search for the hyperparameters did not converge. Try more starts.", FitWarning, stacklevel=2
         )
-    search = Search(free, converged, tuple(logliks), constant_loglik)
+    search = Search(
+        free, converged, tuple(logliks), constant_loglik, margins * (not {"birth", "death"} <= held.keys())
+    )
     return RateShifts.at(tree, tuple(fractions.items()), classes, search, seed, threads)
 
 
@@ -122,13 +126,14 @@ def _climb(space: Space, start: np.ndarray) -> Summit:
 
 def _constant_rates(
     tree: Tree, fractions: Mapping[Clade | None, float], threads: int | None
-) -> tuple[dict[str, Any], float]:
-    """The fit with no shifts, and its log-likelihood."""
+) -> tuple[dict[str, Any], float, np.ndarray]:
+    """The fit with no shifts, its log-likelihood, and the margins that `Search` holds."""
     model = BirthDeath(sampling=fractions[None]).bound({"birth": (0.01 / tree.root_age, None)})
     if clades := {f"c{number}": clade for number, clade in enumerate(fractions) if clade}:
         model = model.split(clades, sampling={name: fractions[clade] for name, clade in clades.items()})
-    summit = maximise(Problem.of(Likelihood(model, tree, root=ROOT, threads=threads)), starts=1).summit
-    return dict(zip(model.names, summit.x.tolist(), strict=True)), summit.loglik
+    fit = fit_likelihood(Likelihood(model, tree, root=ROOT, threads=threads), starts=1, seed=0)
+    reaches = [fit.quadratic.reach(gradient, _Z) for gradient in np.array([[1.0, 0], [0, 1], [1, -1]])]
+    return fit.params, fit.loglik, np.minimum(np.array(reaches) / fit.params["birth"], _WIDEST_MARGIN)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from ..inference.source import CHANGES, Source
 from ..models import checks
 from ..models.clades import Clade
 from ..models.process import Process
-from ..runtime import thread_count
+from ..runtime import PathLike, thread_count
 from .counts import describe_counts
 from .prior import check_number
 from .rate_classes import RATES, ROOT, RateClasses
@@ -37,7 +37,7 @@ _ROWS = 1 << 14
 """How many rows of a table by class are summarised at a time."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Search:
     free: tuple[str, ...]
     """The hyperparameters that were fitted under this model."""
@@ -46,6 +46,9 @@ class Search:
     """Where each start ended."""
     constant_loglik: float
     """The highest log-likelihood with one rate of speciation and one of extinction."""
+    margins: np.ndarray
+    """How far down and up that fit's 95% intervals reach for each rate, over its speciation rate. No rate
+    on the tree is known better. They are 0 if the medians were given."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +56,7 @@ class RateShifts(RateTables, Historic):
     """Rates and shifts on every branch, given the hyperparameters in `classes`. Print it.
 
     The interval of a tip or a branch spans the classes that hold 95% of the chance at a random point on it.
+    It is widened for the width of a class, and for the error of the medians, which the classes take as known.
     """
 
     tree: Tree
@@ -158,6 +162,11 @@ class RateShifts(RateTables, Historic):
             }
         )
 
+    def write(self, path: PathLike) -> None:
+        """Writes the tree as NEXUS for FigTree and ggtree, with the rates and the shifts of each branch."""
+        shifts = self.branch_shifts[["expected_shifts", "probability", "bayes_factor"]]
+        self.tree.write(path, format="nexus", annotations=self.branch_rates.join(shifts))
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `cladeflow shifts --json` prints them."""
         return {
@@ -209,10 +218,10 @@ class RateShifts(RateTables, Historic):
         return math.exp(min(gain, 700)), gain > 700
 
     def _tip_rates(self) -> np.ndarray:
-        return self.tables["tips"]
+        return self._widened(self.tables["tips"], self.classes.grain)
 
     def _branch_rates(self) -> np.ndarray:
-        return self.tables["branches"]
+        return self._widened(self.tables["branches"], self.classes.grain)
 
     def _branch_shifts(self) -> dict[str, np.ndarray]:
         return {
@@ -223,7 +232,20 @@ class RateShifts(RateTables, Historic):
         }
 
     def _rates_at(self, ages: np.ndarray, node: int) -> np.ndarray:
-        return through_time.rates_at([self._source], ages, node, self.seed, thread_count(self.threads))
+        rates = through_time.rates_at([self._source], ages, node, self.seed, thread_count(self.threads))
+        return self._widened(rates, 0.0)
+
+    def _widened(self, rates: np.ndarray, grain: float) -> np.ndarray:
+        """Adds the squares of the errors. Rates have the axes of `RateTables`."""
+        means, widened = rates[:, :, 0], rates.copy()
+        within = grain * np.column_stack([means[:, :2], np.hypot(means[:, 0], means[:, 1])])
+        for end, sign in ((1, -1), (2, 1)):
+            fitted = means[:, :1] * self.search.margins[:, end - 1]
+            widened[:, :, end] = means + sign * np.sqrt(
+                (rates[:, :, end] - means) ** 2 + fitted**2 + within**2
+            )
+        widened[:, :2, 1] = widened[:, :2, 1].clip(0)
+        return widened
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

@@ -81,6 +81,11 @@ class RateClasses:
         return {f"b{i}d{j}": (splits, ends) for (i, splits), (j, ends) in product(births, deaths)}
 
     @property
+    def grain(self) -> float:
+        """Half the span of the rates that a level stands for, as a share of its own."""
+        return 0.0 if self.listed else math.expm1(1.5 * self.spread / self.levels)
+
+    @property
     def rates(self) -> np.ndarray:
         """By class: speciation, extinction and their difference."""
         pairs = np.array(list(self._pairs(self.birth, self.death).values()))
