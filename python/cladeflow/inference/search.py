@@ -67,7 +67,7 @@ def maximise(
     best, wanted = None, starts or len(given) + _least_starts(plan)
     while len(outcomes) < wanted:
         # Later rounds start near the best point so far, so a rugged search is spread over several.
-        end = min(wanted, len(outcomes) + max(len(outcomes), 24) if plan.classes else wanted)
+        end = min(wanted, len(outcomes) + max(len(outcomes), 24) if plan.is_rugged else wanted)
         items += range(len(outcomes) + len(items) - len(given), end - len(given))
         outcomes += run_tasks(
             _climb,
@@ -120,11 +120,10 @@ def resume(problem: Problem, earlier: Optimum, starts: int, seed: int) -> Summit
         plan = anchored(problem)
         others = [plan.climb(seed, number) for number in range(max(starts - 1, 1))]
         highest = max(others, key=lambda summit: summit.loglik)
-        if highest.loglik > best.loglik or not best.converged:
-            return _polished(
-                plan.space,
-                max(highest, best._replace(curvature=highest.curvature), key=lambda each: each.loglik),
-            )
+        if highest.loglik > best.loglik + 1e-4:
+            space, best = plan.space, plan.space.climb(highest.x, highest.curvature, 1e-7)
+        if not best.converged:
+            return _polished(space, best)
     return best._replace(x=problem.ordered(best.x))
 
 
@@ -135,7 +134,7 @@ def _climb(shared: tuple[Starts, int, Array | None], start: Array | int) -> Summ
 
 def _least_starts(plan: Starts) -> int:
     size = len(plan.anchor)
-    return 1 if size == 0 else 24 if plan.classes else min(2 + size, 16)
+    return 1 if size == 0 else 24 if plan.is_rugged else min(2 + size, 16)
 
 
 def _starts_needed(logliks: list[float], problem: Problem) -> int:

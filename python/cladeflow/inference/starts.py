@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property
@@ -37,7 +38,11 @@ def anchored(problem: Problem) -> Starts:
     birth = max(typical("birth", "death", "turnover"), units.splits)
     transition = min(max(typical("transition"), 1 / units.length), 2 * units.splits)
     units = replace(units, birth=birth, transition=transition, fastest_birth=100 * birth)
-    return Starts(Space(problem, units), anchor)
+    space = Space(problem, units)
+    if any(len(each.model.family.cells) > len(each.model.labels) for each in problem.likelihoods):
+        # The anchor is a saddle, at which hidden classes are alike. Its curvature would mislead.
+        return Starts(space, anchor, None)
+    return Starts(space, anchor, space.climb(anchor, None, math.inf).curvature)
 
 
 def _first_guess(space: Space) -> Array:
@@ -86,13 +91,15 @@ def _constant(each: Parameter) -> Hashable:
 class Starts:
     """Numbered starts. The first come from the anchor, by way of each nested model; the rest are drawn."""
 
-    def __init__(self, space: Space, anchor: Array) -> None:
-        self.space, self.anchor = space, anchor
+    def __init__(self, space: Space, anchor: Array, curvature: Array | None) -> None:
+        self.space, self.anchor, self._curvature = space, anchor, curvature
+        self.is_rugged = curvature is None
+        self._speciates = np.array([each.kind in ("birth", "turnover") for each in space.parameters], bool)
         names = (each.parts.hidden for each in space.parameters)
         self.classes = list(dict.fromkeys(name for name in names if name and "->" not in name))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Starts, (self.space, self.anchor)
+        return Starts, (self.space, self.anchor, self._curvature)
 
     def _nested(self, *keys: Callable[[Parameter], Hashable]) -> list[Nested]:
         """Those that differ, from each other and from the whole."""
@@ -133,7 +140,7 @@ class Starts:
         return summit._replace(evaluations=summit.evaluations + nested.evaluations)
 
     def climb_from(self, start: Array) -> Summit:
-        return self.space.climb(start, None, _FINE)
+        return self.space.climb(start, self._curvature, _FINE)
 
     def _draws(self, random: np.random.Generator) -> Array:
         space, units, anchor = self.space, self.space.units, self.anchor
@@ -142,14 +149,18 @@ class Starts:
         uniform, factors = random.random(shape), np.exp(normal)
         on_ridge = random.random() < 0.5
         draws = np.maximum(anchor, space.sizes / 4) * factors
+        # Off the ridge, turnover is drawn anew, and speciation is what the tree's growth then asks for.
+        fractions = 0.95 * (0.7 * uniform[:, :1] + 0.3 * uniform) ** 1.5
+        if not on_ridge:
+            draws[:, self._speciates] *= units.splits / units.birth * (1 - fractions[:, :1]) ** -0.7
         for place, each in enumerate(space.parameters):
             value, size, birth = anchor[place], space.sizes[place], space.births[place]
             if birth is not None:
                 # On the ridge, births minus deaths stays near the anchor's.
                 net = (anchor[birth] - value) * factors[:, place]
-                drawn = draws[:, birth] - net if on_ridge else draws[:, birth] * uniform[:, place]
+                drawn = draws[:, birth] - net if on_ridge else draws[:, birth] * fractions[:, place]
             elif each.kind == "fraction":
-                drawn = 1 - (1 - value) * factors[:, place] if on_ridge else uniform[:, place]
+                drawn = 1 - (1 - value) * factors[:, place] if on_ridge else fractions[:, place]
             elif each.parts.rate == "hidden_transition":
                 drawn = units.splits * (units.splits * units.length) ** -uniform[:, place]
             elif each.kind == "transition":
