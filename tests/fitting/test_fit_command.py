@@ -1,0 +1,105 @@
+import json
+
+import cladeflow as cf
+import pandas as pd
+import pytest
+from cladeflow.cli import main
+from click.testing import CliRunner
+
+
+@pytest.fixture(autouse=True)
+def files(small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small.tree.write("tree.nwk")
+    small.traits.write("traits.csv")
+    (tmp_path / "trees.nwk").write_text(3 * f"{small.tree.to_newick()}\n")
+    (tmp_path / "curve.csv").write_text("age,heat\n0,1\n5,3\n100,2\n")
+    (tmp_path / "model.toml").write_text('model = "BiSSE"\nsampling = 0.8\ntie = ["death[*]"]\n')
+    (tmp_path / "mine.py").write_text(
+        "import cladeflow as cf\ndef model(birth=1.0, death=0.1):\n"
+        "    return cf.Process(['x'], birth=birth, death=death, sampling=0.8)\n"
+    )
+
+
+def run(arguments, status=0):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def record(arguments):
+    return json.loads(run(f"fit {arguments} --json --seed 1").stdout)
+
+
+def test_the_command_gives_what_python_gives(small_fit):
+    found = record("tree.nwk traits.csv --model bisse --sampling 0.8 --save fit.cladeflow --csv fit.csv")
+    assert found["params"] == pytest.approx(small_fit.params, abs=1e-4)
+    assert cf.load("fit.cladeflow").loglik == found["loglik"] == pytest.approx(small_fit.loglik)
+    table = pd.read_csv("fit.csv", index_col="parameter")
+    assert table.to_numpy() == pytest.approx(small_fit.intervals().to_numpy(), abs=1e-3)
+    assert found["intervals"]["birth[a]"]["upper"] == pytest.approx(table.upper["birth[a]"])
+    assert "exists" in run("fit tree.nwk --sampling 1 --csv fit.csv", 2).stderr
+    assert "90% profile" in run("fit tree.nwk traits.csv --sampling 0.8 --level 0.9").stdout
+
+
+STATES = ["a", "b"]
+BISSE = cf.BiSSE(STATES, sampling=0.8)
+CURVE = cf.Curve([0, 5, 100], [1, 3, 2])
+
+
+@pytest.mark.parametrize(
+    ("flags", "model", "root"),
+    [
+        ("--model model.toml", BISSE.tie("death[*]"), None),
+        ("--model mk --transitions 'a->b,b->a' --root-weights a=0.2,b=0.8", cf.Mk(STATES), cf.Root([0.2, 0.8])),
+        ("--richness a=200,b=300 --root castor", cf.BiSSE(STATES, sampling=cf.Richness({"a": 200, "b": 300})), "castor"),
+        ("--model cid-2 --sampling 0.8 --rates turnover", cf.CID(STATES, sampling=0.8, rates="turnover"), None),
+        ("--sampling 0.8 --null 1 --condition none", BISSE.null(1), cf.Root(condition="none")),
+        (
+            "--sampling 0.8 --tie 'death[a]=death[b]' --fix 'transition[a->b]=0.1' --bound birth=:0.4",
+            BISSE.tie("death[*]").fix({"transition[a->b]": 0.1}).bound({"birth": (None, 0.4)}),
+            None,
+        ),
+        (
+            "--sampling 0.8 --epochs birth=2,4 --define death=birth/2 --pulse crash=3",
+            BISSE.vary("birth", cf.Epochs([2, 4])).define("death", "birth / 2").pulse("crash", 3),
+            None,
+        ),
+        ("--sampling 0.8 --trend birth=exponential --curve curve.csv", BISSE.vary("birth", cf.Trend("exponential", CURVE)), None),
+    ],
+)
+def test_flags_build_the_model(flags, model, root, small):
+    found = record(f"tree.nwk traits.csv {flags} --starts 1 --intervals wald")
+    likelihood = cf.Likelihood(model, small.tree, small.traits, root=root)
+    assert tuple(found["intervals"]) == likelihood.names
+    assert found["loglik"] == pytest.approx(likelihood(found["params"]), abs=1e-6)
+
+
+def test_own_models_sets_and_joint_fits():
+    plain = record("tree.nwk --sampling 0.8 --derive birth-death")
+    assert plain["intervals"]["birth-death"]["estimate"] == plain["rates"]["all"]["net_diversification"]
+    assert record("tree.nwk --model mine.py:model")["loglik"] == pytest.approx(plain["loglik"])
+    trees = record("trees.nwk --sampling 0.8 --all-trees --burnin 1")["trees"]
+    assert [row["loglik"] for row in trees] == pytest.approx([plain["loglik"]] * 2)
+    joint = run("joint --each '--sampling 0.8' --clade x tree.nwk --clade y tree.nwk --share death --json")
+    assert json.loads(joint.stdout)["loglik"] == pytest.approx(2 * plain["loglik"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("tree.nwk traits.csv", "sampling has no default"),
+        ("tree.nwk traits.csv --sampling 1.5", "sampling"),
+        ("tree.nwk traits.csv --sampling most", "'most' where a number belongs"),
+        ("tree.nwk traits.csv --sampling 1 --richness 500", "not both"),
+        ("tree.nwk traits.csv --sampling 1 --states a,c", "lacks 'b'"),
+        ("tree.nwk --model bisse --sampling 1", "needs its states"),
+        ("tree.nwk --model hissse --sampling 1", "no model 'hissse'"),
+        ("tree.nwk --sampling 1 --fix birth", "NAME=VALUE"),
+        ("tree.nwk --sampling 1 --derive speed", "matches no parameter"),
+        ("tree.nwk --model mine.py:model --sampling 1", "does not apply"),
+        ("trees.nwk --sampling 1", "--tree-index"),
+    ],
+)
+def test_bad_input_exits_with_a_message(arguments, message):
+    assert message in run(f"fit {arguments}", 2).stderr

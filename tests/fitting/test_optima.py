@@ -1,0 +1,157 @@
+"""The search reaches optima that are known from elsewhere."""
+
+import math
+
+import cladeflow as cf
+import numpy as np
+import pytest
+from plain.cases import CASES, FOLDER, tip_states
+from scipy.optimize import minimize
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if "mle" in case])
+def test_reference_optimum(name):
+    case = CASES[name]
+    process, traits = case["process"], tip_states(case)
+    states, sampling = process["states"], process.get("sampling")
+    if "cladogenesis" in process:
+        model = cf.GeoSSE(sampling=sampling)
+        traits = {tip: state.replace("AB", "A+B") for tip, state in traits.items()}
+    elif len(states) == 1:
+        model, traits = cf.BirthDeath(sampling=sampling[0]), None
+    else:
+        model = cf.MuSSE(states, sampling=sampling) if "birth" in process else cf.Mk(states)
+    fit = cf.fit(model, cf.read_tree(FOLDER / case["tree"]), traits, root=cf.Root(**case["root"]), seed=1)
+    assert fit.converged
+    assert fit.loglik == pytest.approx(case["mle"]["loglik"], abs=1e-4)
+    if "death" in process:
+        assert fit.process.death == pytest.approx(case["mle"]["process"]["death"], abs=2e-3)
+
+
+def test_pure_birth_has_its_closed_form(small):
+    tree = small.tree
+    fit = cf.fit(cf.BirthDeath(sampling=1).fix({"death": 0}), tree)
+    rate = (tree.n_tips - 2) / tree.lengths[:-1].sum()
+    assert fit.params == pytest.approx({"birth": rate, "death": 0}, rel=1e-5)
+    assert fit.covariance.loc["birth", "birth"] == pytest.approx(rate**2 / (tree.n_tips - 2), rel=1e-4)
+    assert fit.aic == pytest.approx(2 - 2 * (tree.n_tips - 2) * (math.log(rate) - 1))
+
+
+def own_model(birth=1.0, gap=0.5, change=0.5):
+    return cf.Process(["a", "b"], birth=[birth, birth + gap], death=0.1, transitions=change, sampling=0.8)
+
+
+def untraceable(birth=1.0, change=0.5):
+    return own_model(float(birth), 0.2, float(change))
+
+
+MODELS = {
+    "turnover": lambda base, tree: cf.BiSSE(base.labels, sampling=0.8, rates="turnover"),
+    "constraints": lambda base, tree: base.tie("transition[*]").define("death", "0.4 * birth"),
+    "bounds": lambda base, tree: base.bound({"birth[b]": (0.1, 0.35), "death[a]": (0.2, None)}),
+    "epochs": lambda base, tree: base.vary("birth", cf.Epochs([3])),
+    "trend": lambda base, tree: base.tie("death[*]").vary("death", cf.Trend("exponential")),
+    "pulse": lambda base, tree: base.pulse("crash", 4).miscoding(),
+    "clade": lambda base, tree: base.split({"part": cf.Clade(tree.tip_names[:12:11])}, "birth"),
+    "hidden": lambda base, tree: cf.CID(base.labels, sampling=0.8),
+    "bisseness": lambda base, tree: cf.BiSSEness(base.labels, sampling=0.8),
+    "classe": lambda base, tree: cf.ClaSSE(base.labels, sampling=0.8),
+    "shared chances": lambda base, tree: cf.ClaSSE(base.labels, sampling=0.8).null(1),
+    "difference": lambda base, tree: base.define("death[b]", "death[a] - 0.5 * birth[a]"),
+    "own": lambda base, tree: own_model,
+    "own, called back": lambda base, tree: untraceable,
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_another_optimiser_finds_nothing_better(name, bisse, small):
+    fit = cf.fit(MODELS[name](bisse, small.tree), small.tree, small.traits, starts=6, seed=1)
+    assert fit.converged
+    assert fit.likelihood(fit.params) == pytest.approx(fit.loglik, abs=1e-9)
+
+    def height(x):
+        try:
+            return -max(fit.likelihood(x), -1e9)
+        except cf.InputError:
+            return 1e9
+
+    bounds = [(each.lower, each.upper) for each in fit.model.parameters]
+    options = {"maxfev": 300}
+    assert -minimize(height, fit.x, method="Nelder-Mead", bounds=bounds, options=options).fun < fit.loglik + 1e-3
+    assert fit.names[0] in repr(fit)
+
+
+def test_fossils_are_fitted_and_reported():
+    model = cf.BirthDeath(sampling=0.7).fossils()
+    truth = {"birth": 1.0, "death": 0.6, "fossil_rate": 0.3}
+    tree = cf.simulate(model.process(truth), tips=400, seed=2).tree
+    fit = cf.fit(model, tree, seed=1)
+    intervals = fit.intervals(level=0.999)
+    assert all(intervals.lower[name] < value < intervals.upper[name] for name, value in truth.items())
+    fossils = [name for name, age in zip(tree.tip_names, tree.tip_ages, strict=True) if age > 0]
+    assert fit.fossil_names == fit.to_dict()["fossils"] == fossils
+    assert f"{len(fossils)} tips of {tree.n_tips} taken as fossils" in " ".join(fit.notes)
+
+
+def test_a_model_fits_no_worse_than_those_within_it(bisse, small, small_fit):
+    def loglik(model):
+        return cf.fit(model, small.tree, small.traits, starts=8, seed=1).loglik
+
+    assert loglik(bisse.null(1)) <= small_fit.loglik + 1e-6
+    assert small_fit.loglik <= loglik(cf.HiSSE(bisse.labels, sampling=0.8)) + 1e-6
+    assert small_fit.loglik <= loglik(bisse.vary("birth", cf.Trend("linear"))) + 1e-6
+
+
+def test_hidden_classes_come_in_order(small):
+    fits = [cf.fit(cf.MiSSE(2, sampling=0.8), small.tree, starts=12, seed=seed) for seed in range(4)]
+    assert all(fit.params["turnover[A]"] < fit.params["turnover[B]"] for fit in fits)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_unit_of_time_changes_only_the_scale(unit, bisse, small, small_fit):
+    tree = small.tree
+    scaled = cf.Tree.from_arrays(tree.parents, lengths=tree.lengths * unit, tip_names=tree.tip_names)
+    fit = cf.fit(bisse, scaled, small.traits, seed=1)
+    assert fit.x * unit == pytest.approx(small_fit.x, rel=1e-3, abs=1e-6)
+    assert fit.intervals().to_numpy() * unit == pytest.approx(small_fit.intervals().to_numpy(), rel=0.01, abs=1e-6)
+
+
+def test_a_refit_agrees_with_a_whole_fit(bisse, small_fit):
+    other = cf.simulate(small_fit.process, tips=300, seed=8)
+    whole, quick = cf.fit(bisse, other.tree, other.traits, seed=1), small_fit.refit(other.tree, other.tip_data)
+    assert quick.converged
+    assert quick.loglik == pytest.approx(whole.loglik, abs=1e-4)
+    assert quick.x == pytest.approx(whole.x, abs=2e-3)
+
+
+def test_plants(published):
+    tree = cf.read_tree(published / "plants/Vascular_Plants_rooted.dated.tre.gz")
+    traits = cf.read_traits(published / "plants/GlobalWoodinessDatabase.csv.gz", "woodiness", ["variable"])
+    fit = cf.fit(cf.BiSSE(["H", "W"], sampling=0.08), tree, traits, starts=3, seed=1)
+    assert fit.loglik == pytest.approx(-102_079.8, abs=0.05)
+    assert fit.x == pytest.approx([5.10, 2.34, 5.076, 2.325, 0.00446, 0.00350], rel=2e-3)
+    assert fit.starts_at_best == 3
+
+
+@pytest.mark.parametrize(("effects", "count", "loglik"), [("none", 6, -786.34), ("main", 10, -773.97), ("interactions", 12, -773.73)])
+def test_primates(effects, count, loglik, published):
+    tree = cf.read_tree(published / "primates-diversitree/primates-100.nex.gz", index=0)
+    traits = cf.read_traits(published / "primates-diversitree/primates-social.csv", ["M", "S"])
+    states = dict.fromkeys("MS", ("FALSE", "TRUE"))
+    fit = cf.fit(cf.MuSSE(states, sampling=1, effects=effects, transitions="independent"), tree, traits, seed=1)
+    assert (fit.converged, fit.n_params) == (True, count)
+    assert loglik - 0.005 < fit.loglik < loglik + 0.03
+
+
+@pytest.mark.parametrize(("classes", "loglik"), list(enumerate([-277.6942, -271.7681, -263.9931, -262.8471, -262.1505], 1)))
+def test_whales(classes, loglik, published):
+    tree = cf.read_tree(published / "whales/whales_Steemanetal2009.tre")
+    assert cf.fit(cf.MiSSE(classes, sampling=1), tree, starts=24, seed=1).loglik > loglik - 1e-3
+
+
+def test_death_above_birth_is_reachable():
+    process = cf.Process(["a", "b"], birth=[1.0, 0.2], death=[0.1, 1.0], transitions={("a", "b"): 0.5})
+    sim = cf.simulate(process, tips=2000, root_state="a", seed=1)
+    fit = cf.fit(cf.BiSSE(["a", "b"], sampling=1), sim.tree, sim.traits, seed=1)
+    assert fit.rates.net_diversification["b"] < 0
+    assert np.isfinite(fit.loglik) and fit.converged
