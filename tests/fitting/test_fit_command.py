@@ -51,9 +51,21 @@ CURVE = cf.Curve([0, 5, 100], [1, 3, 2])
     ("flags", "model", "root"),
     [
         ("--model model.toml", BISSE.tie("death[*]"), None),
-        ("--model mk --transitions 'a->b,b->a' --root-weights a=0.2,b=0.8", cf.Mk(STATES), cf.Root([0.2, 0.8])),
-        ("--richness a=200,b=300 --root castor", cf.BiSSE(STATES, sampling=cf.Richness({"a": 200, "b": 300})), "castor"),
-        ("--model cid-2 --sampling 0.8 --rates turnover", cf.CID(STATES, sampling=0.8, rates="turnover"), None),
+        (
+            "--model mk --transitions 'a->b,b->a' --root-weights a=0.2,b=0.8",
+            cf.Mk(STATES),
+            cf.Root([0.2, 0.8]),
+        ),
+        (
+            "--richness a=200,b=300 --root castor",
+            cf.BiSSE(STATES, sampling=cf.Richness({"a": 200, "b": 300})),
+            "castor",
+        ),
+        (
+            "--model cid-2 --sampling 0.8 --rates turnover",
+            cf.CID(STATES, sampling=0.8, rates="turnover"),
+            None,
+        ),
         ("--sampling 0.8 --null 1 --condition none", BISSE.null(1), cf.Root(condition="none")),
         (
             "--sampling 0.8 --tie 'death[a]=death[b]' --fix 'transition[a->b]=0.1' --bound birth=:0.4",
@@ -65,7 +77,11 @@ CURVE = cf.Curve([0, 5, 100], [1, 3, 2])
             BISSE.vary("birth", cf.Epochs([2, 4])).define("death", "birth / 2").pulse("crash", 3),
             None,
         ),
-        ("--sampling 0.8 --trend birth=exponential --curve curve.csv", BISSE.vary("birth", cf.Trend("exponential", CURVE)), None),
+        (
+            "--sampling 0.8 --trend birth=exponential --curve curve.csv",
+            BISSE.vary("birth", cf.Trend("exponential", CURVE)),
+            None,
+        ),
     ],
 )
 def test_flags_build_the_model(flags, model, root, small):

@@ -54,12 +54,19 @@ def test_wald_and_profile_agree_on_a_large_tree(bisse, large):
 def test_covariance_is_the_inverse_curvature(bisse, large):
     fit = cf.fit(bisse, large.tree, large.tip_data, starts=1)
     steps = np.diag(1e-5 * fit.x)
-    slopes = [fit.likelihood.value_and_grad(fit.x - step)[1] - fit.likelihood.value_and_grad(fit.x + step)[1] for step in steps]
-    assert fit.covariance.to_numpy() == pytest.approx(np.linalg.inv(slopes / (2e-5 * fit.x[:, None])), rel=2e-3)
+    slopes = [
+        fit.likelihood.value_and_grad(fit.x - step)[1] - fit.likelihood.value_and_grad(fit.x + step)[1]
+        for step in steps
+    ]
+    assert fit.covariance.to_numpy() == pytest.approx(
+        np.linalg.inv(slopes / (2e-5 * fit.x[:, None])), rel=2e-3
+    )
 
 
 def test_at_a_bound_both_kinds_start_there_and_nearly_agree():
-    tree = cf.simulate(cf.Process(["x"], birth=lambda age: 1 + 0.05 * age), age=5.5, size=(300, 900), seed=1).tree
+    tree = cf.simulate(
+        cf.Process(["x"], birth=lambda age: 1 + 0.05 * age), age=5.5, size=(300, 900), seed=1
+    ).tree
     fit = cf.fit(cf.BirthDeath(sampling=1), tree)
     assert fit.at_bound == ("death",) and not fit.unidentified
     wald, profile = (fit.intervals(method=method) for method in ("wald", "profile"))
@@ -81,7 +88,8 @@ def test_a_ridge_is_not_identified_but_its_product_is(small):
 
 
 def test_a_saturated_trait_has_an_open_interval(small):
-    traits = {name: "ab"[number % 2] for number, name in enumerate(small.tree.tip_names)}
+    sisters_together = np.argsort(small.tree.parents[: small.tree.n_tips])
+    traits = {small.tree.tip_name(tip): "ab"[number % 2] for number, tip in enumerate(sisters_together)}
     fit = cf.fit(cf.Mk(["a", "b"], transitions="equal"), small.tree, traits, seed=1)
     assert fit.converged and "saturated" in " ".join(fit.notes)
     for method in ("wald", "profile"):

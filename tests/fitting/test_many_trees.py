@@ -14,16 +14,20 @@ def test_a_set_gives_each_trees_own_fit_and_survives_a_bad_tree(trees, tmp_path)
     with pytest.warns(cf.FitWarning):
         fits = cf.fit_trees(model, [trees[0], undated, *trees[1:]], seed=1, checkpoint=tmp_path / "trees")
     assert list(fits.table.index) == [0, 2, 3]
-    assert list(fits.table.birth) == pytest.approx([cf.fit(model, tree).params["birth"] for tree in trees], rel=1e-4)
+    assert list(fits.table.birth) == pytest.approx(
+        [cf.fit(model, tree).params["birth"] for tree in trees], rel=1e-4
+    )
     assert "Tree 1 has no fit: The tree is not dated" in repr(fits)
 
 
 def test_pooled_intervals_hold_both_kinds_of_error(trees):
     model = cf.BirthDeath(sampling=1)
     alone = cf.fit(model, trees[2]).intervals(method="wald")
-    assert cf.fit_trees(model, [trees[2]] * 3).intervals().to_numpy() == pytest.approx(alone.to_numpy(), rel=1e-4)
+    assert cf.fit_trees(model, [trees[2]] * 3).intervals().to_numpy() == pytest.approx(
+        alone.to_numpy(), rel=1e-4
+    )
     tree = trees[2]
-    older = cf.Tree.from_arrays(tree.parents, lengths=tree.lengths * 3, tip_names=tree.tip_names)
+    older = cf.Tree.from_arrays(tree.parents, lengths=tree.lengths * 3, names=tree.tip_names)
     pooled = cf.fit_trees(model, [tree, older]).intervals().loc["birth"]
     assert pooled.lower < alone.estimate["birth"] / 3 and alone.upper["birth"] < pooled.upper
 
@@ -39,12 +43,21 @@ def test_a_shared_rate_of_pure_birth_has_its_closed_form(trees):
 
 def test_sharing_lies_between_all_and_nothing(trees):
     samplings = {"x": 1, "y": 0.5, "z": 0.8}
-    clades = {name: cf.Likelihood(cf.BirthDeath(sampling=share), tree) for (name, share), tree in zip(samplings.items(), trees, strict=True)}
-    nothing, some, everything = (cf.fit_jointly(clades, shared=shared, seed=1) for shared in ([], "death", "*"))
-    assert nothing.loglik == pytest.approx(sum(cf.fit(each.model, each.tree).loglik for each in clades.values()))
+    clades = {
+        name: cf.Likelihood(cf.BirthDeath(sampling=share), tree)
+        for (name, share), tree in zip(samplings.items(), trees, strict=True)
+    }
+    nothing, some, everything = (
+        cf.fit_jointly(clades, shared=shared, seed=1) for shared in ([], "death", "*")
+    )
+    assert nothing.loglik == pytest.approx(
+        sum(cf.fit(each.model, each.tree).loglik for each in clades.values())
+    )
     assert everything.loglik < some.loglik < nothing.loglik
     assert some.names == ("birth@x", "death", "birth@y", "birth@z")
-    assert some.loglik == pytest.approx(sum(cf.loglik(some.processes[name], each.tree) for name, each in clades.items()))
+    assert some.loglik == pytest.approx(
+        sum(cf.loglik(some.processes[name], each.tree) for name, each in clades.items())
+    )
     row = some.intervals("net_diversification@x - net_diversification@y").iloc[0]
     assert row.lower < row.estimate == pytest.approx(some.params["birth@x"] - some.params["birth@y"])
 

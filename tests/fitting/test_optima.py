@@ -77,7 +77,9 @@ def test_another_optimiser_finds_nothing_better(name, bisse, small):
 
     bounds = [(each.lower, each.upper) for each in fit.model.parameters]
     options = {"maxfev": 300}
-    assert -minimize(height, fit.x, method="Nelder-Mead", bounds=bounds, options=options).fun < fit.loglik + 1e-3
+    assert (
+        -minimize(height, fit.x, method="Nelder-Mead", bounds=bounds, options=options).fun < fit.loglik + 1e-3
+    )
     assert fit.names[0] in repr(fit)
 
 
@@ -110,15 +112,20 @@ def test_hidden_classes_come_in_order(small):
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_the_unit_of_time_changes_only_the_scale(unit, bisse, small, small_fit):
     tree = small.tree
-    scaled = cf.Tree.from_arrays(tree.parents, lengths=tree.lengths * unit, tip_names=tree.tip_names)
+    scaled = cf.Tree.from_arrays(tree.parents, lengths=tree.lengths * unit, names=tree.tip_names)
     fit = cf.fit(bisse, scaled, small.traits, seed=1)
     assert fit.x * unit == pytest.approx(small_fit.x, rel=1e-3, abs=1e-6)
-    assert fit.intervals().to_numpy() * unit == pytest.approx(small_fit.intervals().to_numpy(), rel=0.01, abs=1e-6)
+    assert fit.intervals().to_numpy() * unit == pytest.approx(
+        small_fit.intervals().to_numpy(), rel=0.01, abs=1e-6
+    )
 
 
 def test_a_refit_agrees_with_a_whole_fit(bisse, small_fit):
     other = cf.simulate(small_fit.process, tips=300, seed=8)
-    whole, quick = cf.fit(bisse, other.tree, other.traits, seed=1), small_fit.refit(other.tree, other.tip_data)
+    whole, quick = (
+        cf.fit(bisse, other.tree, other.traits, seed=1),
+        small_fit.refit(other.tree, other.tip_data),
+    )
     assert quick.converged
     assert quick.loglik == pytest.approx(whole.loglik, abs=1e-4)
     assert quick.x == pytest.approx(whole.x, abs=2e-3)
@@ -133,17 +140,24 @@ def test_plants(published):
     assert fit.starts_at_best == 3
 
 
-@pytest.mark.parametrize(("effects", "count", "loglik"), [("none", 6, -786.34), ("main", 10, -773.97), ("interactions", 12, -773.73)])
+@pytest.mark.parametrize(
+    ("effects", "count", "loglik"),
+    [("none", 6, -786.34), ("main", 10, -773.97), ("interactions", 12, -773.73)],
+)
 def test_primates(effects, count, loglik, published):
     tree = cf.read_tree(published / "primates-diversitree/primates-100.nex.gz", index=0)
     traits = cf.read_traits(published / "primates-diversitree/primates-social.csv", ["M", "S"])
     states = dict.fromkeys("MS", ("FALSE", "TRUE"))
-    fit = cf.fit(cf.MuSSE(states, sampling=1, effects=effects, transitions="independent"), tree, traits, seed=1)
+    fit = cf.fit(
+        cf.MuSSE(states, sampling=1, effects=effects, transitions="independent"), tree, traits, seed=1
+    )
     assert (fit.converged, fit.n_params) == (True, count)
     assert loglik - 0.005 < fit.loglik < loglik + 0.03
 
 
-@pytest.mark.parametrize(("classes", "loglik"), list(enumerate([-277.6942, -271.7681, -263.9931, -262.8471, -262.1505], 1)))
+@pytest.mark.parametrize(
+    ("classes", "loglik"), list(enumerate([-277.6942, -271.7681, -263.9931, -262.8471, -262.1505], 1))
+)
 def test_whales(classes, loglik, published):
     tree = cf.read_tree(published / "whales/whales_Steemanetal2009.tre")
     assert cf.fit(cf.MiSSE(classes, sampling=1), tree, starts=24, seed=1).loglik > loglik - 1e-3

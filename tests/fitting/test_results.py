@@ -34,7 +34,9 @@ def test_a_checkpoint_resumes_and_refuses_another_run(small, tmp_path, monkeypat
 def test_a_start_may_be_values_or_a_fit_of_another_model(bisse, small, small_fit):
     data = small.tree, small.traits
     resumed = cf.fit(bisse, *data, start=small_fit, starts=1)
-    assert resumed.optimum.evaluations < cf.fit(bisse, *data, start={"birth": 3}, starts=1).optimum.evaluations
+    assert (
+        resumed.optimum.evaluations < cf.fit(bisse, *data, start={"birth": 3}, starts=1).optimum.evaluations
+    )
     richer = cf.HiSSE(bisse.labels, sampling=0.8, rates="turnover")
     assert cf.fit(richer, *data, start=small_fit, starts=1).loglik >= small_fit.loglik - 1e-6
 
@@ -55,12 +57,14 @@ def test_a_saved_fit_prints_without_the_users_function(small, tmp_path):
     loaded = cf.load(tmp_path / "fit")
     assert (repr(loaded), loaded.params) == (repr(fit), fit.params)
     with pytest.raises(cf.InputError, match="needs the Python function mine"):
-        loaded.intervals()
+        loaded.intervals(method="profile")
     assert cf.load(tmp_path / "fit", functions={"mine": mine}).intervals().equals(fit.intervals())
 
 
 def test_files_saved_earlier_still_load():
-    fit, joint, trees = (cf.load(FIXTURES / f"{name}.cladeflow") for name in ("fit", "joint_fit", "tree_fits"))
+    fit, joint, trees = (
+        cf.load(FIXTURES / f"{name}.cladeflow") for name in ("fit", "joint_fit", "tree_fits")
+    )
     assert fit.likelihood(fit.params) == pytest.approx(fit.loglik, abs=1e-6)
     assert joint.intervals("death").estimate.item() == joint.params["death"]
     assert list(trees.table.loglik) == [each.loglik for each in trees.fits.values()]
@@ -69,7 +73,9 @@ def test_files_saved_earlier_still_load():
 
 def test_rates_are_derived_from_the_estimates(small_fit):
     birth, death = small_fit.params["birth[b]"], small_fit.params["death[b]"]
-    assert list(small_fit.rates.loc["b"]) == pytest.approx([birth, death, birth - death, birth + death, death / birth])
+    assert list(small_fit.rates.loc["b"]) == pytest.approx(
+        [birth, death, birth - death, birth + death, death / birth]
+    )
 
 
 def test_small_and_lopsided_data_are_said_to_be_so(bisse, small_fit, large):
@@ -111,7 +117,7 @@ def test_a_model_with_nothing_free_is_only_evaluated(small_fit, small):
     assert fit.intervals().empty and "0 free parameters" in repr(fit)
 
 
-@pytest.mark.parametrize("newick", ["(a:1,b:1);", "(a:1,b:1,c:1,d:1);", "((a:0,b:0):1,c:1);"])
+@pytest.mark.parametrize("newick", ["(a:1,b:1);", "(a:1,b:1,c:1,d:1);", "((a:0,c:0):1,b:1);"])
 def test_tiny_trees_give_a_result_that_warns(newick):
     fit = cf.fit(cf.BiSSE(sampling=1), cf.Tree.from_newick(newick), {"a": "0", "b": "1"}, starts=3, seed=1)
     assert np.isfinite(fit.loglik) and "data are small" in " ".join(fit.notes)

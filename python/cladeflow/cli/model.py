@@ -1,4 +1,4 @@
-"""A model from flags, from a TOML file, or from a user's function. Each reader pops its options from `given`."""
+"""A model from flags, a TOML file or a user's function. Each reader pops its options from `given`."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

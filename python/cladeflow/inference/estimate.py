@@ -150,9 +150,8 @@ class Estimate(Saveable):
         """Birth, death, net diversification, turnover and extinction fraction, with a row for each state."""
         import pandas as pd
 
-        return pd.DataFrame.from_dict(self._summary.rates, orient="index", columns=list(RATES)).rename_axis(
-            "state"
-        )
+        rates = self._summary.rates
+        return pd.DataFrame(list(rates.values()), pd.Index(list(rates), name="state"), list(RATES))
 
     def value(self, quantity: str) -> float:
         """The estimate of a parameter, a derived rate, or arithmetic such as `"birth[a] / birth[b]"`."""

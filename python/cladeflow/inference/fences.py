@@ -1,4 +1,4 @@
-"""Limits that a model sets on sums of its parameters: main effects that add up, or chances that share out 1."""
+"""Limits on sums of parameters: main effects that add up, or chances that share out 1."""
 
 from __future__ import annotations
 

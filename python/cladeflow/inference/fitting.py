@@ -81,7 +81,7 @@ class Fit(Estimate, Historic):
         return (Source.at(self.likelihood, [self.x]),)
 
     def pulled_speciation(self, ages: ArrayLike | None = None) -> pd.DataFrame:
-        """Speciation times the chance of leaving a sampled descendant, by age and state (Louca & Pennell 2020).
+        """Speciation times the chance of leaving a sampled descendant, by age and state.
 
         Living tips identify this, even where they cannot tell speciation from extinction. With clades, it is
         the background's.
@@ -98,7 +98,7 @@ class Fit(Estimate, Historic):
     def refit(
         self, tree: Tree | None = None, traits: Any = None, *, starts: int = 1, seed: int = 0
     ) -> Summit:
-        """The same model on like data, as quickly as can be: for replicates, where the search is the whole cost.
+        """The same model on like data, as quickly as can be, for replicates.
 
         The first start is this fit's optimum, and any others are those of `fit`. The result has `x`, in the
         order of `names`, with `loglik` and `converged`. `TipData` is the quickest form of traits.
@@ -166,7 +166,7 @@ def fit(
 
     Args:
         model: A model, or a function from named parameters with defaults to a `Process`.
-        starts: How many points to climb from. By default the search goes on for as long as it is likely to find
+        starts: How many points to climb from. By default the search goes on while it is likely to find
             new optima: a handful of starts for BiSSE, and up to about 200 with hidden classes.
         start: Values by name, or an earlier fit of any model, or a list of those. These come first, and a
             parameter that they leave out starts as usual. With `starts=1` there is no other.
@@ -191,7 +191,7 @@ def fit_likelihood(
     executor: Executor | None = None,
     checkpoint: PathLike | None = None,
 ) -> Fit:
-    """As `fit`, for a likelihood that is prepared already. Look at `converged`, since this gives no warning."""
+    """As `fit`, for a prepared likelihood. Look at `converged`, since this gives no warning."""
     model, tree, data, root = likelihood.model, likelihood.tree, likelihood.data, likelihood.root
     several = start if isinstance(start, list | tuple) else [] if start is None else [start]
     given = [start_vector(model, each) for each in several]

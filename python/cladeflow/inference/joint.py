@@ -75,7 +75,8 @@ class JointFit(Estimate):
 
     def _heading(self) -> list[str]:
         lines = [
-            f"Joint fit to {len(self.clades)} clades with {self.n_tips:,} tips, sharing {', '.join(self.shared) or 'nothing'}"
+            f"Joint fit to {len(self.clades)} clades with {self.n_tips:,} tips, "
+            f"sharing {', '.join(self.shared) or 'nothing'}"
         ]
         for name, each in self.likelihoods.items():
             lines.append(
@@ -156,8 +157,8 @@ def _joined(likelihoods: Mapping[str, Likelihood], shared: tuple[str, ...]) -> P
         holders = [each for each in everyone if name in each.members]
         if len(holders) < 2 or len({each.members for each in holders}) > 1:
             raise InputError(
-                f"{name} cannot be shared: it must be free in two or more clades, and tied alike in each. Check "
-                "that their models name the same states."
+                f"{name} cannot be shared: it must be free in two or more clades, and tied alike in each. "
+                "Check that their models name the same states."
             )
     return Problem(tuple(joined.values()), tuple(likelihoods.values()), tuple(slots))
 

@@ -29,7 +29,7 @@ def about(fit: Estimate) -> Iterator[str]:
     yield from _about_search(fit)
     problem = fit.problem
     if fit.n_tips < SMALL:
-        yield f"The data are small ({fit.n_tips} tips, under {SMALL}): estimates are rough, and tests have little power."
+        yield f"The data are small ({fit.n_tips} tips, under {SMALL}): estimates are rough, and tests weak."
     for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True):
         yield from about_data(likelihood)
         if isinstance(likelihood.model, QuaSSE):
@@ -54,18 +54,18 @@ def _about_search(fit: Estimate) -> Iterator[str]:
     limited = list(compress(fit.problem.parameters, fit.space.at_limit(fit.x)))
     if saturated := [each.name for each in limited if each.kind == "transition"]:
         yield (
-            f"At the search's limit, where the trait is saturated: {listed(saturated, 8)}. The data show only "
-            "that change is fast, and the ratios of its rates."
+            f"At the search's limit, where the trait is saturated: {listed(saturated, 8)}. The data show "
+            "only that change is fast, and the ratios of its rates."
         )
     if runaway := [each.name for each in limited if each.kind != "transition"]:
         yield (
-            f"At the search's limit, with the likelihood still rising: {listed(runaway, 8)}. Such a value is no "
-            "estimate. Simplify the model, or set the limit yourself with .bound()."
+            f"At the search's limit, with the likelihood still rising: {listed(runaway, 8)}. Such a value "
+            "is no estimate. Simplify the model, or set the limit yourself with .bound()."
         )
     if fit.unidentified:
         yield (
-            f"Not identified, since the likelihood is flat along them: {listed(fit.unidentified, 8)}. Fix or tie "
-            "some, or use a simpler model."
+            f"Not identified, since the likelihood is flat along them: {listed(fit.unidentified, 8)}. Fix "
+            "or tie some, or use a simpler model."
         )
 
 
@@ -76,8 +76,8 @@ def about_data(likelihood: Likelihood) -> Iterator[str]:
     total = sum(counts.values())
     if rare := [f"{label} ({count:,})" for label, count in counts.items() if count < LOPSIDED * total]:
         yield (
-            f"The states are lopsided, with under {LOPSIDED:.0%} of the {total:,} known tips in {listed(rare)}. "
-            "The rates of a rare state are poorly estimated, and often biased."
+            f"The states are lopsided, with under {LOPSIDED:.0%} of the {total:,} known tips in "
+            f"{listed(rare)}. The rates of a rare state are poorly estimated, and often biased."
         )
     yield from likelihood.tree.notes()
     if likelihood.model.has_fossils:
@@ -116,7 +116,7 @@ def _about_time(ages: Array, pulled: Array, process: Process) -> str:
     ]
     return (
         "Speciation and extinction through time cannot be identified from living tips alone: endless other "
-        "histories fit exactly as well, and only the form assumed picks this one. What they share is the pulled "
-        f"speciation rate, which at ages {', '.join(f'{age:.3g}' for age in ages)} is {'; '.join(curves)}. "
-        "pulled_speciation() gives it at any age."
+        "histories fit exactly as well, and only the form assumed picks this one. What they share is the "
+        f"pulled speciation rate, which at ages {', '.join(f'{age:.3g}' for age in ages)} is "
+        f"{'; '.join(curves)}. pulled_speciation() gives it at any age."
     )

@@ -32,7 +32,7 @@ _MOST_STATES = 64
 
 
 def derived_rates(model: Model) -> dict[Name, Value]:
-    """`RATES` by state and clade. Those that vary are taken in each epoch, at each knot, or at the present."""
+    """`RATES` by state and clade. Those that vary are taken by epoch or knot, or else at the present."""
     template = model.template
     if model.is_mk or isinstance(model, QuaSSE) or len(template.states) > _MOST_STATES:
         return {}

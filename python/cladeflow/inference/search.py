@@ -156,8 +156,8 @@ def _polished(space: Space, summit: Summit) -> Summit:
 
 def _impossible(problem: Problem, x: Array, starts: int) -> InputError:
     reason = (
-        "The model cannot give these data: look for a change of state that it forbids, a rate or a sampling "
-        "fraction fixed at 0, or root weights on the wrong state."
+        "The model cannot give these data. Look for a change of state that it forbids, sisters that differ "
+        "across edges of length 0, a rate or sampling fraction fixed at 0, or root weight on the wrong state."
     )
     try:
         for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True):

@@ -159,7 +159,7 @@ class Space:
 
     def side(self, x: Array) -> Array:
         """-1 for each parameter at its lower end, 1 at its upper, and 0 between."""
-        return (x >= self.upper).astype(float) - (x <= self.lower)
+        return np.subtract(x >= self.upper, x <= self.lower, dtype=float)
 
     def at_limit(self, x: Array) -> NDArray[np.bool_]:
         """Whether each parameter is at an end that the search set, and not the model."""
@@ -182,7 +182,7 @@ class Nested:
         held = {place: own for place, own in enumerate(keys) if isinstance(own, float)}
         self._constants = np.clip([*held.values()], space.lower[[*held]], space.upper[[*held]])
         self._slots = np.empty(len(keys), np.intp)
-        for slot, members in enumerate([*self._members, *held]):
+        for slot, members in enumerate([*self._members, *([place] for place in held)]):
             self._slots[members] = slot
         self.outline = tuple(self._slots.tolist()), len(groups)
         """Equal for two that tie and hold the same parameters."""
@@ -235,7 +235,7 @@ def _size(each: Parameter, units: Units) -> float:
 def _axis(
     each: Parameter, size: float, units: Units, birth: int | None
 ) -> tuple[float, float, float, float, int | None]:
-    """Origin, scale, ends and reference. A coordinate is linear within a scale of its origin, then logarithmic."""
+    """Origin, scale, ends and reference. A coordinate is linear near its origin, then logarithmic."""
     if each.search is not None:
         start, _, lower, upper = each.search
         return (0.0, size / 10, lower, upper, None) if lower > 0 else (start, 5 * size, lower, upper, None)

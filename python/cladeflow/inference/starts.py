@@ -148,7 +148,7 @@ class Starts:
         normal = random.standard_normal(shape) * _SPREADS[random.integers(len(_SPREADS))]
         uniform, factors = random.random(shape), np.exp(normal)
         on_ridge = random.random() < 0.5
-        draws = np.maximum(anchor, space.sizes / 4) * factors
+        draws: Array = np.maximum(anchor, space.sizes / 4) * factors
         # Off the ridge, turnover is drawn anew, and speciation is what the tree's growth then asks for.
         fractions = 0.95 * (0.7 * uniform[:, :1] + 0.3 * uniform) ** 1.5
         if not on_ridge:

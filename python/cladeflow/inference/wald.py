@@ -40,7 +40,7 @@ class Quadratic:
 
     def _lengths(self, z: float) -> Array:
         """How far each path runs before the log-likelihood has fallen by `z**2 / 2`."""
-        return z * z / (self._slopes + np.sqrt(self._slopes**2 + self._bends * z * z))
+        return np.asarray(z * z / (self._slopes + np.sqrt(self._slopes**2 + self._bends * z * z)))
 
     def reach(self, gradient: Array, z: float) -> tuple[float, float]:
         """How far down and up a quantity with this gradient can move, within `z` standard errors."""
