@@ -46,8 +46,8 @@ def test_profile_of_a_difference_matches_a_model_written_in_it(bisse, small, sma
 def test_wald_and_profile_agree_on_a_large_tree(bisse, large):
     fit = cf.fit(bisse, large.tree, large.tip_data, starts=1)
     asked = [*fit.names, "turnover[a]", "birth[b] / birth[a]"]
-    wald, profile = fit.intervals(asked), fit.intervals(asked, method="profile")
-    assert wald.attrs["method"] == "wald"
+    wald, profile = fit.intervals(asked, method="wald"), fit.intervals(asked)
+    assert (fit.intervals().attrs["method"], profile.attrs["method"]) == ("wald", "profile")
     assert (wald - profile).abs().div(profile.upper - profile.lower, axis=0).max(axis=None) < 0.05
 
 

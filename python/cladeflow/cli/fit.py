@@ -81,9 +81,9 @@ def show(
 
     # First, so that a fault in what follows loses no work.
     _write(fit, None, save, None)
-    method = (
-        intervals if intervals in ("wald", "profile") else fit.interval_method if fit.converged else "wald"
-    )
+    method = intervals or "auto"
+    if method == "auto":
+        method = fit.interval_method(derive) if fit.converged else "wald"
     rows = fit.interval_rows([*fit.names, *derive], method, level, **run)
     _write(fit, csv and interval_table(rows), None, csv)
     _print(fit.to_dict(rows, method, level) if as_json else fit.text(rows, method, level), fit.converged)

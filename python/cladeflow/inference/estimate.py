@@ -11,8 +11,6 @@ from functools import cached_property
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from ..errors import FitWarning, InputError
 from ..models import checks
 from ..models.expressions import evaluate
@@ -174,14 +172,17 @@ class Estimate(Saveable):
                 `"net_diversification[a] - net_diversification[b]"`, or a dict from row name to either.
             method: "wald", "profile", or "auto", which is `interval_method`. The table's `attrs` name it.
         """
+        asked = labelled(quantities, self.names)
+        method = self.interval_method(asked.values()) if method == "auto" else method
         run = {"threads": threads, "executor": executor}
-        table = interval_table(self.interval_rows(quantities, method, level, checkpoint=checkpoint, **run))
-        table.attrs.update(method=self.interval_method if method == "auto" else method, level=level)
+        table = interval_table(self.interval_rows(asked, method, level, checkpoint=checkpoint, **run))
+        table.attrs.update(method=method, level=level)
         return table
 
-    @property
-    def interval_method(self) -> str:
-        """ "wald" where a quadratic describes the likelihood well, and otherwise "profile"."""
+    def interval_method(self, quantities: Iterable[str] = ()) -> str:
+        """Which of "wald" and "profile" suits. Wald's needs free parameters, and a likelihood near normal."""
+        if not set(quantities) <= set(self.names):
+            return "profile"
         optimum, errors = self.optimum, self.quadratic.errors
         for each, value, size, error in zip(
             self.problem.parameters, self.x, optimum.sizes, errors, strict=True
@@ -196,10 +197,10 @@ class Estimate(Saveable):
         self, quantities: Asked, method: str, level: float, *, checkpoint: PathLike | None = None, **run: Any
     ) -> dict[str, tuple[float, float, float]]:
         """As `intervals`, in a plain dict."""
-        checks.choice(method, "method", ("auto", "wald", "profile"))
+        checks.choice(method, 'method, if not "auto",', ("wald", "profile"))
         z = quantile(level)
         asked = labelled(quantities, self.names)
-        if (self.interval_method if method == "auto" else method) == "wald":
+        if method == "wald":
             known = vars(self)["_summary"].intervals if level == 0.95 and "_summary" in vars(self) else {}
             return {label: known.get(text) or self._wald(text, z) for label, text in asked.items()}
         values = {label: self.value(text) for label, text in asked.items()}
@@ -290,13 +291,14 @@ class Estimate(Saveable):
     def _summary(self) -> Summary:
         rates: dict[str, list[float]] = {}
         for name, value in self._evaluated(self.vocabulary.derived).items():
-            row = str(name._replace(rate="")).replace("[", "", 1)[::-1].replace("]", "", 1)[::-1]
-            rates.setdefault(row.lstrip(".") or "all", []).append(value)
+            state = "/".join(part for part in (name.state, name.hidden) if part is not None)
+            row = " ".join(part for part in (state, name.clade, name.coefficient) if part)
+            rates.setdefault(row or "all", []).append(value)
         intervals = {name: self._wald(name, quantile(0.95)) for name in self.names}
         bounds = {each.name: (each.lower, each.upper) for each in self.problem.parameters}
         found = tuple(notes.about(self))
         return Summary(
-            tuple(self._heading()), intervals, bounds, rates, found, self.interval_method == "profile"
+            tuple(self._heading()), intervals, bounds, rates, found, self.interval_method() == "profile"
         )
 
     def text(self, rows: Rows | None = None, method: str = "wald", level: float = 0.95) -> str:
@@ -343,11 +345,11 @@ def _walk(estimate: Estimate, task: tuple[str, int, float, int]) -> tuple[float,
     """The highest log-likelihood met, and that many points of one side of a profile, or else its end."""
     text, side, z, count = task
     quantity = estimate._quantity(text)
-    if not quantity.columns or not np.isfinite(value := estimate.value(text)):
-        fixed = math.nan if quantity.columns else estimate.value(text)
-        return estimate.loglik, [] if count else [
-            (value if quantity.columns and value * side > 0 else fixed, math.nan)
-        ]
+    value = estimate.value(text)
+    if not quantity.columns or not math.isfinite(value):
+        # A constant is its own interval. A quantity with no finite estimate has no profile to follow.
+        end = math.nan if quantity.columns else value
+        return estimate.loglik, [] if count else [(end, math.nan)]
     walk = profile.Walk(estimate.space, estimate.optimum.summit, estimate.quadratic, quantity, side, z)
     points = (
         [(point.value, point.loglik) for point in walk.curve(count)] if count else [(walk.end(), math.nan)]

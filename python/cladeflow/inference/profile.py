@@ -81,8 +81,6 @@ class Walk:
     def end(self) -> float:
         """Where the profile falls below the level, or the quantity can go no further."""
         z, inside = self._z, self.points[0]
-        if not math.isfinite(inside.value):
-            return math.nan
         outside = self.pulled(1.0)
         while outside.root < z - _CLOSE:
             pull = outside.pull - inside.pull

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,9 @@ RATES = ("birth", "death", "net_diversification", "turnover", "extinction_fracti
 """What is derived for each state."""
 _SKEWED = ("birth", "turnover", "transition", "fossil")
 _MOST_STATES = 64
+_POSITIVE = re.compile(
+    r"(birth|death|turnover|extinction_fraction)(\[[^\]]*\])?(@\w+)?(\.(epoch\d+|knot\d+|present))?"
+)
 
 
 def derived_rates(model: Model) -> dict[Name, Value]:
@@ -119,11 +123,7 @@ class Vocabulary:
 
 def natural_range(text: str) -> tuple[float, float]:
     """What a derived rate's meaning allows."""
-    rate, _, rest = text.partition("[")
-    is_rate = (
-        rate in RATES and rate != "net_diversification" and "]" not in rest[:-1] and "]" in (rest[-1:] or "]")
-    )
-    return (0.0 if is_rate else -np.inf), np.inf
+    return (0.0 if _POSITIVE.fullmatch(text) else -np.inf), np.inf
 
 
 def is_skewed(kind: str, lower: float) -> bool:
