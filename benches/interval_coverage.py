@@ -13,7 +13,7 @@ def covered(tips, number):
     truth, data = simulated(MODELS["BiSSE"], tips, number)
     net = [truth[f"birth[{state}]"] - truth[f"death[{state}]"] for state in "01"]
     truth[DIFFERENCE] = net[1] - net[0]
-    fit = cf.fit(MODELS["BiSSE"], data.tree, data.tip_data, starts=3, seed=number)
+    fit = cf.fit(MODELS["BiSSE"], data.tree, data.tip_data, seed=number)
     return [
         (
             method,

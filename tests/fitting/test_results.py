@@ -50,7 +50,7 @@ def test_saving_and_pickling_keep_everything(small_fit, tmp_path):
 
 def test_a_saved_fit_prints_without_the_users_function(small, tmp_path):
     def mine(birth=1.0):
-        return cf.Process(["x"], birth=birth)
+        return cf.Process(["x"], birth=float(birth))
 
     fit = cf.fit(mine, small.tree)
     fit.save(tmp_path / "fit")
@@ -119,7 +119,7 @@ def test_a_model_with_nothing_free_is_only_evaluated(small_fit, small):
 
 @pytest.mark.parametrize("newick", ["(a:1,b:1);", "(a:1,b:1,c:1,d:1);", "((a:0,c:0):1,b:1);"])
 def test_tiny_trees_give_a_result_that_warns(newick):
-    fit = cf.fit(cf.BiSSE(sampling=1), cf.Tree.from_newick(newick), {"a": "0", "b": "1"}, starts=3, seed=1)
+    fit = cf.fit(cf.BiSSE(sampling=1), cf.Tree.from_newick(newick), {"a": "0", "b": "1"}, starts=1, seed=1)
     assert np.isfinite(fit.loglik) and "data are small" in " ".join(fit.notes)
 
 

@@ -63,9 +63,11 @@ class Units:
         edges.partition(edges.size // 2)
         middling = max(float(edges[edges.size // 2]) if edges.size else 1.0, 0.02 / splits)
         age = max(tree.root_age for tree in trees) or 1.0
-        return cls(
-            age, length, splits, splits, splits / 10, max(fossils, 1) / length, 1e9 * splits, 20 / middling
-        )
+        samplings = [sampling for each in likelihoods for sampling in each.model.samplings.values()]
+        shares = [share for each in samplings if isinstance(each, tuple) for share in each if share > 0]
+        # Edges of length 0 can make the likelihood rise with speciation for ever, and fast rates are dear.
+        fastest = 1000 * splits / min(shares, default=1.0)
+        return cls(age, length, splits, splits, splits / 10, max(fossils, 1) / length, fastest, 20 / middling)
 
 
 @dataclass(frozen=True)

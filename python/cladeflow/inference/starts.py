@@ -37,7 +37,8 @@ def anchored(problem: Problem) -> Starts:
 
     birth = max(typical("birth", "death", "turnover"), units.splits)
     transition = min(max(typical("transition"), 1 / units.length), 2 * units.splits)
-    units = replace(units, birth=birth, transition=transition, fastest_birth=100 * birth)
+    fastest = min(100 * birth, units.fastest_birth)
+    units = replace(units, birth=birth, transition=transition, fastest_birth=fastest)
     space = Space(problem, units)
     if any(len(each.model.family.cells) > len(each.model.labels) for each in problem.likelihoods):
         # The anchor is a saddle, at which hidden classes are alike. Its curvature would mislead.
