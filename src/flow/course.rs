@@ -6,7 +6,7 @@ use super::cells::BACKWARDS;
 use super::direct::Walk;
 use super::series::{Generator, Series};
 use super::structure::Pattern;
-use super::{Crossing, Edge, Flow};
+use super::{Edge, Flow, Spot};
 use crate::vector::algebra::{add, dot, evaluate, scale};
 use crate::vector::{Real, Space, entries, entries_mut, vectorized};
 
@@ -53,11 +53,9 @@ impl<'a, S: Space> Course<'a, S> {
     /// Follows the inside vector up an edge, from its value at the foot.
     pub fn climb(&mut self, edge: &Edge, below: &[S::Lanes]) {
         let flow = self.flow;
-        let (from, to) = (flow.locate(edge.age, edge.bucket), flow.locate(edge.top, edge.top_bucket));
-        let crossing = Crossing { from: from as u32, to: to as u32 };
+        let spot = |age, bucket| Spot { age, cell: flow.locate(age, bucket) };
         self.ages = (edge.age, edge.top);
-        self.rooms[0].copy_from_slice(below);
-        vectorized!(flow.space, { flow.walk::<true>(edge, crossing, &mut self.rooms[0], &mut self.walk) });
+        flow.walk((spot(edge.age, edge.bucket), spot(edge.top, edge.top_bucket)), below, true, &mut self.walk);
     }
 
     /// After `climb`: follows the outside vector down from its value at the top.

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::series::Generator;
-use super::{Crossing, Edge, Flow, FlowGradient};
-use crate::vector::Space;
+use super::{Flow, FlowGradient, Spot};
+use crate::vector::{Space, vectorized};
 use crate::vector::algebra::Window;
 
 /// The part of an edge in one cell.
@@ -20,6 +20,7 @@ pub struct Walk<L> {
     pub(super) pieces: Vec<Piece>,
     pub(super) generators: Vec<L>,
     pub(super) terms: Vec<L>,
+    value: Vec<L>,
     generator_bar: Vec<L>,
     terms_bar: Vec<L>,
 }
@@ -31,6 +32,7 @@ impl<L> Default for Walk<L> {
             pieces: Vec::new(),
             generators: empty(),
             terms: empty(),
+            value: empty(),
             generator_bar: empty(),
             terms_bar: empty(),
         }
@@ -38,66 +40,57 @@ impl<L> Default for Walk<L> {
 }
 
 impl<S: Space> Flow<'_, S> {
-    /// Carries `value` up an edge. With `KEEP`, `walk` is left ready for `walk_back`.
-    #[inline(always)]
-    pub(super) fn walk<const KEEP: bool>(
+    /// Returns `below` carried up an edge. With `keep`, `walk` is left ready for the way back.
+    #[inline(never)]
+    pub fn walk<'w>(
         &self,
-        edge: &Edge,
-        crossing: Crossing,
-        value: &mut [S::Lanes],
-        walk: &mut Walk<S::Lanes>,
-    ) {
-        let series = self.survival.series();
-        walk.pieces.clear();
-        for index in crossing.from as usize..crossing.to as usize + 1 {
-            if walk.pieces.is_empty() {
-                walk.generators.clear();
-                walk.terms.clear();
+        (foot, top): (Spot, Spot),
+        below: &[S::Lanes],
+        keep: bool,
+        walk: &'w mut Walk<S::Lanes>,
+    ) -> &'w [S::Lanes] {
+        let (space, series) = (self.space, self.survival.series());
+        let Walk { pieces, generators, terms, value, .. } = walk;
+        pieces.clear();
+        value.resize(space.lanes(), space.zero());
+        vectorized!(space, {
+            let value = &mut value[..space.lanes()];
+            value.copy_from_slice(&below[..space.lanes()]);
+            for index in foot.cell..top.cell + 1 {
+                if pieces.is_empty() {
+                    generators.clear();
+                    terms.clear();
+                }
+                let (cell, source) = (&self.cells[index], &self.sources[index]);
+                let (start, end) = (foot.age.max(cell.start), top.age.min(cell.end));
+                let window = Window::of_rate((start - cell.start) * cell.per_width, (end - start) * cell.per_width);
+                let (generator, first_term) = (Generator { start: generators.len(), ..source.generator }, terms.len());
+                if let Some(pulse) = source.pulse {
+                    terms.extend_from_slice(value);
+                    self.survival.cross(pulse, &terms[first_term..], value);
+                } else if end > start {
+                    series.restrict(source.generator.parts(&self.tables.generators), window, generator, generators);
+                    let stop = if keep { source.stop.for_any_vector(source.norm * window.length) } else { source.stop };
+                    series.expand::<1>(generator.parts(generators), stop, (value, 1), terms);
+                } else {
+                    continue;
+                }
+                if keep {
+                    pieces.push(Piece { cell: index, window, generator, terms: first_term..terms.len() });
+                }
             }
-            let (cell, source) = (&self.cells[index], &self.sources[index]);
-            let (start, end) = (edge.age.max(cell.start), edge.top.min(cell.end));
-            let window =
-                Window::of_rate((start - cell.start) * cell.per_width, (end - start) * cell.per_width);
-            let generator = Generator { start: walk.generators.len(), ..source.generator };
-            let first_term = walk.terms.len();
-            if let Some(pulse) = source.pulse {
-                walk.terms.extend_from_slice(value);
-                self.survival.cross(pulse, &walk.terms[first_term..], value);
-            } else if end > start {
-                series.restrict(
-                    source.generator.parts(&self.tables.generators),
-                    window,
-                    generator,
-                    &mut walk.generators,
-                );
-                series.expand::<1>(
-                    generator.parts(&walk.generators),
-                    source.stop,
-                    (value, 1),
-                    &mut walk.terms,
-                );
-            } else {
-                continue;
-            }
-            if KEEP {
-                walk.pieces.push(Piece {
-                    cell: index,
-                    window,
-                    generator,
-                    terms: first_term..walk.terms.len(),
-                });
-            }
-        }
+        });
+        value
     }
 
     /// Takes `value_bar` from the top of the edge last walked to its foot.
+    #[inline(never)]
+    pub fn walk_back(&self, value_bar: &mut [S::Lanes], walk: &mut Walk<S::Lanes>, bar: &mut FlowGradient<S>) {
+        vectorized!(self.space, { self.pieces_back(value_bar, walk, bar) });
+    }
+
     #[inline(always)]
-    pub(super) fn walk_back(
-        &self,
-        value_bar: &mut [S::Lanes],
-        walk: &mut Walk<S::Lanes>,
-        bar: &mut FlowGradient<S>,
-    ) {
+    fn pieces_back(&self, value_bar: &mut [S::Lanes], walk: &mut Walk<S::Lanes>, bar: &mut FlowGradient<S>) {
         let series = self.survival.series();
         for piece in walk.pieces.iter().rev() {
             let (source, terms) = (&self.sources[piece.cell], &walk.terms[piece.terms.clone()]);

@@ -47,6 +47,22 @@ pub enum Stop {
     },
 }
 
+impl Stop {
+    /// The same for any other vector. Where `A x` is near 0 a series ends early, but its derivative does not.
+    #[inline(always)]
+    pub fn for_any_vector(mut self, norm: f64) -> Self {
+        if let Self::Within { at_least, .. } = &mut self {
+            let (mut terms, mut power, mut factorial) = (1, norm, 1.0);
+            while power > 1e-9 * factorial && terms < 100 {
+                terms += 1;
+                (power, factorial) = (power * norm, factorial * terms as f64);
+            }
+            *at_least = terms.max(*at_least);
+        }
+        self
+    }
+}
+
 /// How many terms a series has, and how many of them reach the tolerance.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Length {
@@ -56,6 +72,11 @@ pub struct Length {
 
 /// With fewer terms the value may be right, but not its derivative for a rate of 0.
 const FEWEST_TERMS: usize = 3;
+
+#[inline(always)]
+pub fn reciprocal(count: usize) -> f64 {
+    1.0 / f64::from(count as i32)
+}
 
 #[derive(Clone, Copy)]
 pub struct Series<'a, S> {
@@ -112,36 +133,42 @@ impl<S: Space> Series<'_, S> {
         let (space, lanes) = (self.space, self.space.lanes());
         let size = columns * lanes;
         let out = &mut out[..size];
+        // The newest term comes last, so that the rest of the work need not wait for it.
+        let (older, newest) = terms.split_at(terms.len() - size);
         for tile in 0..columns / TILE {
             for lane in 0..lanes {
+                let place = |column: usize| (tile * TILE + column) * lanes + lane;
                 let mut sums = [space.zero(); TILE];
-                let (mut factors, mut rest) = (diagonal, terms);
+                let (mut factors, mut rest) = (&diagonal[lanes..], older);
                 while factors.len() >= lanes && rest.len() >= size {
                     let term;
                     (rest, term) = rest.split_at(rest.len() - size);
                     for (column, sum) in sums.iter_mut().enumerate() {
-                        *sum = factors[lane].times_plus(term[(tile * TILE + column) * lanes + lane], *sum);
+                        *sum = factors[lane].times_plus(term[place(column)], *sum);
                     }
                     factors = &factors[lanes..];
                 }
                 for (column, sum) in sums.into_iter().enumerate() {
-                    out[(tile * TILE + column) * lanes + lane] = sum;
+                    out[place(column)] = diagonal[lane].times_plus(newest[place(column)], sum);
                 }
             }
         }
-        let (mut bands, mut rest) = (bands, terms);
+        let Some((first, mut bands)) = bands.split_at_checked(self.band_size()) else { return };
+        let mut rest = older;
         while !bands.is_empty() && rest.len() >= size {
             let (term, coefficient);
             (rest, term) = rest.split_at(rest.len() - size);
             (coefficient, bands) = bands.split_at(self.band_size());
-            for column in 0..columns {
-                self.pattern.apply(
-                    space,
-                    coefficient,
-                    space.vector(term, column),
-                    space.vector_mut(out, column),
-                );
-            }
+            self.apply_bands(coefficient, term, columns, out);
+        }
+        self.apply_bands(first, newest, columns, out);
+    }
+
+    #[inline(always)]
+    fn apply_bands(self, bands: &[S::Lanes], term: &[S::Lanes], columns: usize, out: &mut [S::Lanes]) {
+        let space = self.space;
+        for column in 0..columns {
+            self.pattern.apply(space, bands, space.vector(term, column), space.vector_mut(out, column));
         }
     }
 
@@ -207,31 +234,45 @@ impl<S: Space> Series<'_, S> {
                 (100 + 2 * space.width(), space.splat(largest_magnitude(value)) * space.of(negligible))
             }
         };
-        terms.extend_from_slice(value);
+        // Growing the list for each term would cost as much as the term.
+        let growth = if let Stop::After(count) = stop { count } else if S::SMALL { 16 } else { 4 } * size;
+        terms.resize(start + growth, space.zero());
+        terms[start..start + size].copy_from_slice(value);
         let mut length = Length { all: 1, needed: 1 };
-        while length.all < most {
+        loop {
+            if length.all >= most {
+                length.needed = length.all;
+                break;
+            }
             let known = start + length.all * size;
-            terms.resize(known + size, space.zero());
+            if known == terms.len() {
+                terms.resize(known + growth, space.zero());
+            }
             let (earlier, next) = terms.split_at_mut(known);
             let next = &mut next[..size];
             self.convolve::<TILE>(generator, &earlier[start..], columns, next);
-            scale(next, space.of(1.0 / length.all as f64));
-            add(value, next);
+            let share = space.of(reciprocal(length.all));
+            for lane in 0..size {
+                next[lane] = next[lane] * share;
+                value[lane] += next[lane];
+            }
             length.all += 1;
             if let Stop::Within { tolerance, at_least, .. } = stop {
                 let mut excess = space.zero();
-                for (term, sum) in next.iter().zip(&*value) {
-                    excess =
-                        excess.larger(term.magnitude() - (sum.magnitude() + floor) * space.of(tolerance));
+                for lane in 0..size {
+                    let allowed = (value[lane].magnitude() + floor) * space.of(tolerance);
+                    excess = excess.larger(next[lane].magnitude() - allowed);
                 }
                 if excess.largest() > 0.0.into() {
                     length.needed = length.all;
                 } else if length.all >= at_least.max(length.needed + 2).max(FEWEST_TERMS + 1) {
-                    return Length { needed: length.needed.max(FEWEST_TERMS), ..length };
+                    length.needed = length.needed.max(FEWEST_TERMS);
+                    break;
                 }
             }
         }
-        Length { needed: length.all, ..length }
+        terms.truncate(start + length.all * size);
+        length
     }
 
     /// Given derivatives for the terms and for their sum in `value_bar`, adds that for the generator,
@@ -250,7 +291,7 @@ impl<S: Space> Series<'_, S> {
             let (earlier_bar, next_bar) = terms_bar.split_at_mut(power * size);
             let next_bar = &mut next_bar[..size];
             add(next_bar, value_bar);
-            scale(next_bar, self.space.of(1.0 / power as f64));
+            scale(next_bar, self.space.of(reciprocal(power)));
             let generator_bar = (&mut *generator_bar.0, &mut *generator_bar.1);
             self.convolve_back(
                 generator,

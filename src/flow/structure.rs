@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::process::{Layout, RateId};
-use crate::vector::algebra::{add_multiple, add_outer, add_scaled, dot, transpose};
+use crate::vector::algebra::{add_multiple, add_outer, add_scaled, add_transposed, dot, transpose};
 use crate::vector::{Space, entries, entries_mut};
 
 /// Up to this many states a vector is one `Lanes`, and nothing beats a dense matrix.
@@ -83,14 +83,7 @@ impl Pattern {
         match self {
             _ if self.is_dense::<S>() => {
                 add_outer(space, bands_bar, out_bar, x);
-                for (lane, x_bar) in x_bar[..space.lanes()].iter_mut().enumerate() {
-                    let mut sums = [space.zero()];
-                    let first = lane * (space.width() / space.lanes());
-                    for (column, sum) in entries_mut(&mut sums).iter_mut().enumerate() {
-                        *sum = dot(space.vector(bands, first + column), out_bar);
-                    }
-                    *x_bar += sums[0];
-                }
+                add_transposed(space, bands, out_bar, x_bar);
             }
             Self::Diagonals(offsets) => {
                 for (band, &offset) in offsets.iter().enumerate() {

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::Accuracy;
-use super::series::{Generator, Series};
+use super::series::{Generator, Series, reciprocal};
 use super::structure::{Place, Slot, Structure};
 use crate::error::{Error, Result};
 use crate::process::{Process, Pulse};
@@ -359,7 +359,7 @@ impl<'a, S: Space> Survival<'a, S> {
             if power < powers {
                 add(next, self.slot(&step.rates[power * size..], Slot::Fossil));
             }
-            scale(next, space.of(1.0 / (power + 1) as f64));
+            scale(next, space.of(reciprocal(power + 1)));
         }
     }
 
@@ -530,7 +530,7 @@ impl<'a, S: Space> Survival<'a, S> {
         for power in (0..step.shape.diagonal / lanes).rev() {
             let (earlier_bar, next_bar) = terms_bar.split_at_mut((power + 1) * lanes);
             let next_bar = &mut next_bar[..lanes];
-            scale(next_bar, space.of(1.0 / (power + 1) as f64));
+            scale(next_bar, space.of(reciprocal(power + 1)));
             if power < powers {
                 add(space.vector_mut(&mut rates_bar[power * size..], fossil), next_bar);
             }

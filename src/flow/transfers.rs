@@ -4,7 +4,7 @@
 //! between itself and the middle of its group. Two boundaries are on either side of one such middle.
 
 use crate::vector::Space;
-use crate::vector::algebra::{add_multiple, add_outer, identity, multiply};
+use crate::vector::algebra::{add_outer, add_transposed, identity, multiply};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Transfers {
@@ -74,7 +74,6 @@ impl Transfers {
         self,
         space: S,
         table: &[S::Lanes],
-        transposed: &[S::Lanes],
         table_bar: &mut [S::Lanes],
     ) {
         let mut room = space.zeros(space.width());
@@ -90,7 +89,7 @@ impl Transfers {
                     space.vector(space.matrix(table, right), column),
                 );
                 let right_bar = space.vector_mut(space.matrix_mut(table_bar, right), column);
-                add_multiple(space, space.matrix(transposed, left), column_bar, right_bar);
+                add_transposed(space, space.matrix(table, left), column_bar, right_bar);
             }
         }
     }

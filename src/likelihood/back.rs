@@ -8,14 +8,15 @@ use std::sync::{Mutex, PoisonError};
 
 use super::evaluation::{Class, ClassGradient};
 use super::nodes::Join;
-use super::schedule::{Batch, Block, TIP_SLOTS};
+use super::schedule::{Block, SHARED, Task};
 use super::solution::Vectors;
 use super::steps::{Action, NONE};
-use super::up::{Pacer, Tape, make_room};
+use super::tape::{Tape, make_room};
+use super::up::{Trail, pace, rarely};
 use crate::error::Result;
-use crate::flow::{BATCH, Carried, Carrier, Crossing, Edge, Reversed};
+use crate::flow::{Arrival, Spot, Station, Walk};
 use crate::vector::algebra::{dot, scale};
-use crate::vector::{Real, Space, entries, vectorized};
+use crate::vector::{Real, Room, Space, entries, vectorized};
 use crate::workers::Workers;
 
 /// The bits of a float for each node and state. Threads write to different nodes.
@@ -32,201 +33,193 @@ pub enum Record<'a, S: Space> {
 /// Passes back through blocks of one class, and gathers their derivatives.
 pub struct Returner<'a, S: Space> {
     class: &'a Class<'a, S>,
-    reversed: &'a Reversed<S::Lanes>,
     record: Record<'a, S>,
     pub bar: ClassGradient<S>,
-    carrier: Carrier<'a, S>,
-    slots_bar: Vec<S::Lanes>,
-    below_bar: Vec<S::Lanes>,
-    rates: Vec<S::Lanes>,
-    rates_bar: Vec<S::Lanes>,
+    /// By task: the derivative for its fallen vector, or for that at its node if it was taken from there.
+    vectors_bar: Vec<S::Lanes>,
+    has_fallen: Vec<bool>,
+    walks: [Walk<S::Lanes>; 2],
+    /// Room for vectors that are handed to functions which are not inlined.
+    spare: Vec<S::Lanes>,
 }
 
 impl<'a, S: Space> Returner<'a, S> {
-    pub fn new(class: &'a Class<'a, S>, reversed: &'a Reversed<S::Lanes>, record: Record<'a, S>) -> Self {
-        let (flow, space) = (&class.flow, class.flow.space);
-        Self {
-            class,
-            reversed,
-            record,
-            bar: class.blank_gradient(),
-            carrier: Carrier::new(flow),
-            slots_bar: Vec::new(),
-            below_bar: space.zeros(BATCH),
-            rates: flow.survival.event_room(),
-            rates_bar: flow.survival.event_room(),
-        }
+    pub fn new(class: &'a Class<'a, S>, record: Record<'a, S>) -> Self {
+        let (bar, spare) = (class.blank_gradient(), class.flow.space.zeros(2));
+        Self { class, record, bar, vectors_bar: Vec::new(), has_fallen: Vec::new(), walks: Default::default(), spare }
     }
 
     /// Returns the derivatives for the block's imports.
-    pub fn pass_back(
-        &mut self,
-        block: &Block,
-        tape: &mut Tape<S>,
-        messages_bar: &[S::Lanes],
-        workers: &Workers,
-    ) -> Result<Vec<S::Lanes>> {
-        let (class, space) = (self.class, self.class.flow.space);
-        let lanes = space.lanes();
-        make_room(&mut self.slots_bar, block.slots() * lanes, space.zero());
-        for (index, &slot) in block.exports.iter().enumerate() {
+    pub fn pass_back(&mut self, block: &Block, tape: &Tape<S>, messages_bar: &[S::Lanes], workers: &Workers) -> Result<Vec<S::Lanes>> {
+        let (class, space, tasks) = (self.class, self.class.flow.space, &block.tasks[..]);
+        make_room(&mut self.vectors_bar, tasks.len() * space.lanes(), space.zero());
+        make_room(&mut self.has_fallen, tasks.len(), false);
+        for (index, &task) in block.exports.iter().enumerate() {
             let message_bar = space.vector(messages_bar, block.first_message + index);
-            space.vector_mut(&mut self.slots_bar, slot as usize).copy_from_slice(message_bar);
+            space.vector_mut(&mut self.vectors_bar, task as usize).copy_from_slice(message_bar);
+            self.has_fallen[task as usize] = false;
         }
-        let mut pacer = Pacer::new(workers);
-        vectorized!(space, {
-            for batch in block.batches.iter().rev() {
-                let (edges, crossings) =
-                    (&block.edges[batch.steps.clone()], &tape.crossings[batch.steps.clone()]);
-                let vectors = batch.steps.start * lanes..batch.steps.end * lanes;
-                let (below, fallen) = (&tape.below[vectors.clone()], &tape.fallen[vectors.clone()]);
-                let above_bar = &self.slots_bar[block.first_step() * lanes..][vectors];
-                let below_bar = &mut self.below_bar[..below.len()];
-                let bar = (&mut self.bar.flow, matches!(self.record, Record::Gradient));
-                self.carrier.carry_back(
-                    &Carried { edges, crossings, below, fallen },
-                    self.reversed,
-                    (above_bar, below_bar),
-                    bar,
-                );
-                if let Record::Marginals(marginals) = self.record {
-                    class.record(marginals, &block.nodes[batch.steps.clone()], below, below_bar);
-                }
-                for (vector_bar, &factor) in
-                    below_bar.chunks_exact_mut(lanes).zip(&tape.factors[batch.steps.clone()])
-                {
-                    scale(vector_bar, space.splat(factor));
-                }
-                class.raise_tips(block, batch, crossings, &mut tape.slots);
-                self.act_back(block, batch, crossings, &tape.slots);
-                if let Record::Marginals(marginals) = self.record {
-                    self.record_tips(marginals, block, batch, crossings);
-                } else if let Record::Vectors(vectors) = self.record {
-                    let mut vectors = vectors.lock().unwrap_or_else(PoisonError::into_inner);
-                    vectors.record(class, (block, batch), tape, &self.slots_bar);
-                } else {
-                    for (tip, slot_bar) in
-                        block.tips[batch.tips.clone()].iter().zip(self.slots_bar.chunks_exact(lanes))
-                    {
-                        let (cell, age) = (crossings[tip.step as usize].from, edges[tip.step as usize].age);
-                        class.flow.tip_back(
-                            tip.kind as usize,
-                            cell as usize,
-                            age,
-                            slot_bar,
-                            &mut self.bar.flow,
-                        );
-                    }
-                }
-                pacer.after(space, batch)?;
-            }
-            Ok(self.slots_bar[TIP_SLOTS * lanes..block.first_step() * lanes].to_vec())
-        })
+        workers.check()?;
+        // Each copy of the loop leaves out the work of the other.
+        match self.record {
+            Record::Gradient => vectorized!(space, { self.take_tasks::<true>(block, tape, workers) })?,
+            _ => vectorized!(space, { self.take_tasks::<false>(block, tape, workers) })?,
+        }
+        Ok(self.vectors_bar[..block.imports * class.flow.space.lanes()].to_vec())
     }
 
     #[inline(always)]
-    fn act_back(&mut self, block: &Block, batch: &Batch, crossings: &[Crossing], slots: &[S::Lanes]) {
-        let (class, space, survival) = (self.class, self.class.flow.space, &self.class.flow.survival);
-        let places = crossings.iter().zip(&block.edges[batch.steps.clone()]);
-        let steps =
-            self.below_bar.chunks_exact(space.lanes()).zip(&block.inputs[batch.steps.clone()]).zip(places);
-        let (slots_bar, rates_bar) = (&mut self.slots_bar[..], &mut self.rates_bar[..]);
-        match batch.action {
-            Action::Join => {
-                let (pairs, is_steady) = (&survival.structure.pairs[..], class.steady_rates.is_some());
-                for ((out_bar, &[left, right]), (&crossing, edge)) in steps {
-                    let inputs = [left as usize, right as usize];
-                    let (left, right) = (space.vector(slots, inputs[0]), space.vector(slots, inputs[1]));
-                    let rates = class.split_rates(crossing, edge.age, &mut self.rates);
-                    Join { space, pairs, rates, left, right }.back(out_bar, (slots_bar, inputs), rates_bar);
-                    if !is_steady {
-                        let epoch = class.flow.epoch(crossing.from as usize);
-                        survival.event_rates_back(epoch, edge.age, rates_bar, &mut self.bar.flow.survival);
-                        rates_bar.fill(space.zero());
-                    }
-                }
-                if is_steady && !survival.structure.layout.is_mk() {
-                    survival.event_rates_back(0, 0.0, rates_bar, &mut self.bar.flow.survival);
+    fn take_tasks<const GRADIENT: bool>(&mut self, block: &Block, tape: &Tape<S>, workers: &Workers) -> Result<()> {
+        let (class, space, tasks) = (self.class, self.class.flow.space, &block.tasks[..]);
+        let (survival, size) = (&class.flow.survival, tasks.len() * space.lanes());
+        let trail = Trail { tasks, cells: &tape.cells[..tasks.len()], below: &tape.below[..size], fallen: &tape.fallen[..size] };
+        let (mut station, mut out_bar) = (Station::new(&class.flow), Room::<S>::new(space, 1));
+        let (mut left, mut right) = (Arrival::new(space), Arrival::new(space));
+        let (mut left_bar, mut right_bar) = (Arrival::new(space), Arrival::new(space));
+        let (mut room, mut rates_bar) = (survival.event_room(), survival.event_room());
+        let (pairs, steady_rates) = (&survival.structure.pairs[..], class.steady_rates.as_deref());
+        for (index, task) in tasks.iter().enumerate().rev() {
+            let (spot, below) = (trail.spot(index), space.vector(trail.below, index));
+            station.move_to(spot);
+            if GRADIENT {
+                station.start_back();
+            }
+            if self.has_fallen[index] {
+                station.leave_back(below, space.vector(&self.vectors_bar, index), &mut out_bar);
+            } else {
+                out_bar.copy_from_slice(space.vector(&self.vectors_bar, index));
+            }
+            if !GRADIENT && let Record::Marginals(marginals) = self.record {
+                class.record(marginals, block.nodes[index].own, below, &out_bar);
+            }
+            scale(&mut out_bar, space.splat(tape.factors[index]));
+            if task.action.arrivals() > 0 {
+                class.arrive(&station, task.inputs[0], trail, (&mut self.walks[0], true), &mut left);
+            }
+            if task.action == Action::Join {
+                class.arrive(&station, task.inputs[1], trail, (&mut self.walks[1], true), &mut right);
+                let rates = steady_rates.unwrap_or_else(#[inline(always)] || class.split_rates(spot, &mut room));
+                let join = Join { space, pairs, rates, left: &left.vector, right: &right.vector };
+                join.back(&out_bar, [&mut left_bar.vector, &mut right_bar.vector], &mut rates_bar);
+                if GRADIENT && steady_rates.is_none() {
+                    survival.event_rates_back(class.flow.epoch(spot.cell), spot.age, &rates_bar, &mut self.bar.flow.survival);
                     rates_bar.fill(space.zero());
                 }
+                self.arrive_back::<GRADIENT>(&mut station, (block, index, 1), trail, (&right, &mut right_bar));
+            } else {
+                self.act_back((index, task), spot, &out_bar, (&left.vector, &mut left_bar.vector));
             }
-            Action::Pass => {
-                for ((out_bar, &[child, _]), _) in steps {
-                    space.vector_mut(slots_bar, child as usize).copy_from_slice(out_bar);
-                }
+            if task.action.arrivals() > 0 {
+                self.arrive_back::<GRADIENT>(&mut station, (block, index, 0), trail, (&left, &mut left_bar));
             }
+            if GRADIENT {
+                station.finish_back(&mut self.bar.flow);
+            }
+            pace(&station, index, workers)?;
+        }
+        if GRADIENT && steady_rates.is_some() && !survival.structure.layout.is_mk() {
+            survival.event_rates_back(0, 0.0, &rates_bar, &mut self.bar.flow.survival);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn act_back(
+        &mut self,
+        (index, task): (usize, &Task),
+        spot: Spot,
+        out_bar: &[S::Lanes],
+        (arrived, arrived_bar): (&[S::Lanes], &mut [S::Lanes]),
+    ) {
+        let (class, space) = (self.class, self.class.flow.space);
+        let (own_bar, own) = self.spare[..2 * space.lanes()].split_at_mut(space.lanes());
+        own_bar.copy_from_slice(out_bar);
+        match task.action {
+            Action::Join | Action::Pass => arrived_bar.copy_from_slice(out_bar),
+            Action::Import => space.vector_mut(&mut self.vectors_bar, index).copy_from_slice(out_bar),
             Action::Tip => {
                 let ClassGradient { flow, tips } = &mut self.bar;
-                for ((out_bar, &[_, kind]), _) in steps {
-                    class.tips.living_back(kind as usize, out_bar, tips, &mut flow.survival.constants);
-                }
+                class.tips.living_back(task.inputs[1] as usize, own_bar, tips, &mut flow.survival.constants);
             }
             Action::Fossil | Action::Ancestor => {
-                for ((out_bar, &[child, kind]), (&crossing, edge)) in steps {
-                    let fossil = class.fossil(batch.action, kind, crossing, edge.age);
-                    let mut fossil_bar = out_bar.to_vec();
-                    if batch.action == Action::Ancestor {
-                        let lineage_bar = space.vector_mut(slots_bar, child as usize);
-                        fossil.vector(lineage_bar);
-                        for (lane, &lineage) in space.vector(slots, child as usize).iter().enumerate() {
-                            lineage_bar[lane] = lineage_bar[lane] * out_bar[lane];
-                            fossil_bar[lane] = lineage * out_bar[lane];
-                        }
+                rarely(true);
+                let fossil = class.fossil(task, spot);
+                if task.action == Action::Ancestor {
+                    fossil.vector(own);
+                    for lane in 0..space.lanes() {
+                        arrived_bar[lane] = own[lane] * out_bar[lane];
+                        own_bar[lane] = arrived[lane] * out_bar[lane];
                     }
-                    fossil.back(&fossil_bar, &mut self.bar);
                 }
+                fossil.back(own_bar, &mut self.bar);
             }
         }
     }
 
-    /// Shared tips took no step, so those that may be in several states are carried back here.
+    /// Takes the derivative for one input of a task down its edge.
     #[inline(always)]
-    fn record_tips(&mut self, marginals: &Marginals, block: &Block, batch: &Batch, crossings: &[Crossing]) {
-        let (class, space) = (self.class, self.class.flow.space);
-        let (mut nodes, mut edges, mut cells) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut below, mut above_bar) = (Vec::new(), Vec::new());
-        for (slot, index) in batch.tips.clone().enumerate() {
-            let (tip, node) = (block.tips[index], block.tip_nodes[index]);
-            if let Some(state) = class.only_states[tip.kind as usize] {
-                marginals[node as usize * class.states() + state].store(1f64.to_bits(), Ordering::Relaxed);
-                continue;
-            }
-            let parent = block.edges[batch.steps.start + tip.step as usize];
-            nodes.push(node);
-            edges.push(Edge { age: 0.0, top: parent.age, bucket: 0, top_bucket: parent.bucket });
-            cells.push(Crossing { from: 0, to: crossings[tip.step as usize].from });
-            below.extend_from_slice(space.vector(class.tips.listed(), tip.kind as usize));
-            above_bar.extend_from_slice(space.vector(&self.slots_bar, slot));
+    fn arrive_back<const GRADIENT: bool>(
+        &mut self,
+        station: &mut Station<S>,
+        (block, index, side): (&Block, usize, usize),
+        trail: Trail<S::Lanes>,
+        (arrival, arrival_bar): (&Arrival<S>, &mut Arrival<S>),
+    ) {
+        let (class, space, input) = (self.class, self.class.flow.space, trail.tasks[index].inputs[side]);
+        let (task, kind) = (input as usize, input.wrapping_sub(SHARED) as usize);
+        if !GRADIENT && let Record::Vectors(vectors) = self.record && block.nodes[index].inputs[side] != NONE {
+            let below = if input < SHARED { space.vector(trail.below, task) } else { space.vector(class.tips.listed(), kind) };
+            let (above, outside) = self.spare[..2 * space.lanes()].split_at_mut(space.lanes());
+            above.copy_from_slice(&arrival.vector);
+            outside.copy_from_slice(&arrival_bar.vector);
+            let node = (block.nodes[index].inputs[side] as usize, block.class);
+            let mut vectors = vectors.lock().unwrap_or_else(PoisonError::into_inner);
+            vectors.record(class, node, station.spot.age, [below, above, outside]);
         }
-        for first in (0..nodes.len()).step_by(BATCH) {
-            let part = first..nodes.len().min(first + BATCH);
-            let vectors = part.start * space.lanes()..part.end * space.lanes();
-            let below = &below[vectors.clone()];
-            let carried = Carried {
-                edges: &edges[part.clone()],
-                crossings: &cells[part.clone()],
-                below,
-                fallen: below,
-            };
-            let bars = (&above_bar[vectors], &mut self.below_bar[..]);
-            self.carrier.carry_back(&carried, self.reversed, bars, (&mut self.bar.flow, false));
-            class.record(marginals, &nodes[part], below, &self.below_bar);
+        if input < SHARED {
+            let (from, vector_bar) = (trail.cells[task] as usize, space.vector_mut(&mut self.vectors_bar, task));
+            self.has_fallen[task] = station.is_far(from);
+            if station.is_far(from) {
+                let fallen = (space.vector(trail.fallen, task), vector_bar);
+                station.transfer_back(from, fallen, (arrival, arrival_bar), GRADIENT.then_some(&mut self.bar.flow));
+            } else {
+                rarely(S::SMALL);
+                vector_bar.copy_from_slice(&arrival_bar.vector);
+                class.flow.walk_back(vector_bar, &mut self.walks[side], &mut self.bar.flow);
+            }
+        } else if GRADIENT {
+            station.tip_back(kind, (arrival, arrival_bar), &mut self.bar.flow);
+        } else if let Record::Marginals(marginals) = self.record {
+            // A shared tip has no task of its own.
+            let (node, tip) = (block.nodes[index].inputs[side], space.vector(class.tips.listed(), kind));
+            if let Some(state) = class.only_states[kind] {
+                return marginals[node as usize * class.states() + state].store(1f64.to_bits(), Ordering::Relaxed);
+            }
+            let tip_bar = space.vector_mut(&mut self.spare, 0);
+            if station.has_matrices() {
+                station.tip_to_present((arrival, arrival_bar), tip_bar);
+            } else {
+                tip_bar.copy_from_slice(&arrival_bar.vector);
+                class.flow.walk((Spot::default(), station.spot), tip, true, &mut self.walks[side]);
+                class.flow.walk_back(tip_bar, &mut self.walks[side], &mut self.bar.flow);
+            }
+            class.record(marginals, node, tip, tip_bar);
         }
     }
 }
 
 impl<S: Space> Class<'_, S> {
     #[inline(always)]
-    fn record(&self, marginals: &Marginals, nodes: &[u32], below: &[S::Lanes], below_bar: &[S::Lanes]) {
-        let (space, states) = (self.flow.space, self.states());
-        for (index, &node) in nodes.iter().enumerate().filter(|&(_, &node)| node != NONE) {
-            let (inside, outside) = (space.vector(below, index), space.vector(below_bar, index));
-            // The sum is 1 but for rounding.
-            let share = 1.0 / dot(inside, outside).to_f64();
-            let row = &marginals[node as usize * states..][..states];
-            for ((entry, &inside), &outside) in row.iter().zip(entries(inside)).zip(entries(outside)) {
-                entry.store(((inside * outside).to_f64() * share).to_bits(), Ordering::Relaxed);
-            }
+    fn record(&self, marginals: &Marginals, node: u32, inside: &[S::Lanes], outside: &[S::Lanes]) {
+        if node == NONE {
+            return;
+        }
+        // The sum is 1 but for rounding.
+        let share = 1.0 / dot(inside, outside).to_f64();
+        let row = &marginals[node as usize * self.states()..][..self.states()];
+        for state in 0..self.flow.space.width().min(row.len()) {
+            let joint = entries(inside)[state] * entries(outside)[state];
+            row[state].store((joint.to_f64() * share).to_bits(), Ordering::Relaxed);
         }
     }
 }

@@ -2,25 +2,20 @@
 
 use std::f64::consts::LN_2;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::Likelihood;
-use super::back::{Record, Returner};
+use super::back::Record;
+use super::passes::Passes;
 use super::root::Origin;
 use super::solution::Vectors;
 use super::tips::Tips;
-use super::up::Tape;
 use crate::error::Result;
-use crate::flow::{Flow, FlowGradient, Reversed};
+use crate::flow::{Flow, FlowGradient};
 use crate::process::Process;
 use crate::vector::algebra::add;
 use crate::vector::{Kernel, Real, Space, Wide, entries, entries_mut};
 use crate::workers::Workers;
-
-/// Up to this many entries in one vector per step, the pass up is kept. Past it, each block is done again.
-const MOST_KEPT: usize = 1 << 20;
-/// The gradient is summed in this many parts at most, in a fixed order, so that threads change no digit.
-const MOST_PARTS: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Want {
@@ -68,7 +63,6 @@ impl<S: Space> Class<'_, S> {
 
     fn gradient(
         &self,
-        reversed: &Reversed<S::Lanes>,
         mut bar: ClassGradient<S>,
         origin: Option<&Origin>,
     ) -> Process {
@@ -78,7 +72,7 @@ impl<S: Space> Class<'_, S> {
             narrow::<S>(&origin.survival_bar(), &mut survival_bar);
             survival.at_back(origin.age, &survival_bar, &mut bar.flow.survival);
         }
-        add(&mut bar.tips, &self.flow.fill_back(reversed, &mut bar.flow));
+        add(&mut bar.tips, &self.flow.fill_back(&mut bar.flow));
         self.tips.listed_back(&bar.tips, &mut bar.flow.survival.constants);
         let mut gradient = survival.gradient(bar.flow.survival);
         origin.inspect(|origin| origin.add_rates_bar(&mut gradient));
@@ -114,15 +108,8 @@ impl Evaluation<'_> {
         if !classes.iter().all(|class| class.flow.is_in_range()) {
             return Ok(None);
         }
-        let keep = self.want != Want::Value && schedule.steps * space.width() <= MOST_KEPT;
-        let mut passes = Passes {
-            evaluation: self,
-            space,
-            classes: &classes,
-            messages: Vec::new(),
-            spare: Mutex::default(),
-        };
-        let Some((exponent, tapes)) = passes.up(keep)? else { return Ok(None) };
+        let mut passes = Passes::new(space, schedule, &classes, self.workers);
+        let Some(exponent) = passes.up(self.want != Want::Value)? else { return Ok(None) };
 
         let mut value = exponent as f64 * LN_2;
         let mut origins: Vec<Option<Origin>> = classes.iter().map(|_| None).collect();
@@ -141,15 +128,14 @@ impl Evaluation<'_> {
             return Ok((value < f64::INFINITY).then_some(outcome));
         }
 
-        let reversed: Vec<_> = classes.iter().map(|class| class.flow.reversed()).collect();
         if let Some(vectors) = vectors {
-            passes.back(&reversed, tapes, messages_bar, Record::Vectors(vectors))?;
+            passes.back(messages_bar, Record::Vectors(vectors))?;
             return Ok(Some(outcome));
         }
         if self.want == Want::Marginals {
             let states = self.likelihood.states();
             let table: Vec<_> = (0..self.likelihood.nodes * states).map(|_| AtomicU64::new(0)).collect();
-            passes.back(&reversed, tapes, messages_bar, Record::Marginals(&table))?;
+            passes.back(messages_bar, Record::Marginals(&table))?;
             let mut table: Vec<_> =
                 table.into_iter().map(|bits| f64::from_bits(bits.load(Ordering::Relaxed))).collect();
             for node in schedule.last_node + 1..self.likelihood.nodes {
@@ -159,9 +145,9 @@ impl Evaluation<'_> {
             outcome.marginals = Some(table);
             return Ok(is_finite.then_some(outcome));
         }
-        let bars = passes.back(&reversed, tapes, messages_bar, Record::Gradient)?;
+        let bars = passes.back(messages_bar, Record::Gradient)?;
         let gradient = self.workers.map(bars.into_iter().enumerate(), |(class, bar)| {
-            Ok(classes[class].gradient(&reversed[class], bar, origins[class].as_ref()))
+            Ok(classes[class].gradient(bar, origins[class].as_ref()))
         })?;
         let numbers =
             gradient.iter().flat_map(|process| process.epochs.iter().flat_map(|epoch| &epoch.coefficients));
@@ -193,116 +179,5 @@ impl Evaluation<'_> {
         let recorded = if self.want == Want::Marginals { kinds.shared } else { 0 };
         let only_states = (0..recorded).map(|kind| tips.only_state(kind)).collect();
         Ok(Class { flow, tips, steady_rates, only_states })
-    }
-}
-
-/// By block, its tape if that was kept.
-type Tapes<S> = Vec<Option<Tape<S>>>;
-
-struct Passes<'a, S: Space> {
-    evaluation: &'a Evaluation<'a>,
-    space: S,
-    classes: &'a [Class<'a, S>],
-    messages: Vec<S::Lanes>,
-    spare: Mutex<Vec<Tape<S>>>,
-}
-
-impl<'a, S: Space> Passes<'a, S> {
-    /// Passes up a block, on a tape that an earlier block has done with if there is one.
-    fn record(&self, block: usize, keep: bool) -> Result<(Option<i64>, Tape<S>)> {
-        let block = &self.evaluation.likelihood.schedule.blocks[block];
-        let mut tape = self.spare.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
-        let exponent = self.classes[block.class].pass_up(
-            block,
-            &self.messages,
-            (&mut tape, keep),
-            self.evaluation.workers,
-        )?;
-        Ok((exponent, tape))
-    }
-
-    fn release(&self, tape: Tape<S>) {
-        self.spare.lock().unwrap_or_else(PoisonError::into_inner).push(tape);
-    }
-
-    /// Fills the messages, and returns the sum of the exponents that were taken out.
-    fn up(&mut self, keep: bool) -> Result<Option<(i64, Tapes<S>)>> {
-        let (space, schedule) = (self.space, &self.evaluation.likelihood.schedule);
-        let (mut total, mut tapes) = (0, Vec::with_capacity(schedule.blocks.len()));
-        for stage in &schedule.stages {
-            let results = self.evaluation.workers.map(stage.clone(), |block| {
-                let (exponent, tape) = self.record(block, keep)?;
-                let exports = schedule.blocks[block].exports.iter();
-                let exports: Vec<_> =
-                    exports.flat_map(|&slot| space.vector(&tape.slots, slot as usize)).copied().collect();
-                if keep {
-                    return Ok((exponent, exports, Some(tape)));
-                }
-                self.release(tape);
-                Ok((exponent, exports, None))
-            })?;
-            for (exponent, exports, tape) in results {
-                let Some(exponent) = exponent else { return Ok(None) };
-                total += exponent;
-                self.messages.extend(exports);
-                tapes.push(tape);
-            }
-        }
-        Ok(Some((total, tapes)))
-    }
-
-    /// Returns the derivatives for each class.
-    fn back(
-        &self,
-        reversed: &'a [Reversed<S::Lanes>],
-        mut tapes: Tapes<S>,
-        mut messages_bar: Vec<S::Lanes>,
-        record: Record<'a, S>,
-    ) -> Result<Vec<ClassGradient<S>>> {
-        let (space, workers, schedule) =
-            (self.space, self.evaluation.workers, &self.evaluation.likelihood.schedule);
-        let count = if !matches!(record, Record::Gradient) {
-            workers.threads()
-        } else {
-            (schedule.blocks.len() / 6).next_power_of_two().min(MOST_PARTS)
-        };
-        let mut parts: Vec<Vec<Option<Returner<S>>>> =
-            (0..count).map(|_| self.classes.iter().map(|_| None).collect()).collect();
-        for stage in schedule.stages.iter().rev() {
-            let mut shares: Vec<Vec<_>> = (0..count.min(stage.len())).map(|_| Vec::new()).collect();
-            for (index, block) in stage.clone().enumerate() {
-                shares[index % count].push((block, tapes[block].take()));
-            }
-            let results = workers.map(parts.iter_mut().zip(shares), |(returners, share)| {
-                let mut imports_bar = Vec::new();
-                for (number, tape) in share {
-                    let mut tape =
-                        tape.map_or_else(|| self.record(number, true).map(|(_, tape)| tape), Ok)?;
-                    let block = &schedule.blocks[number];
-                    let new = || Returner::new(&self.classes[block.class], &reversed[block.class], record);
-                    let returner = returners[block.class].get_or_insert_with(new);
-                    imports_bar.push((block, returner.pass_back(block, &mut tape, &messages_bar, workers)?));
-                    self.release(tape);
-                }
-                Ok(imports_bar)
-            })?;
-            for (block, imports_bar) in results.into_iter().flatten() {
-                for (&message, import_bar) in
-                    block.imports.iter().zip(imports_bar.chunks_exact(space.lanes()))
-                {
-                    space.vector_mut(&mut messages_bar, message as usize).copy_from_slice(import_bar);
-                }
-            }
-        }
-        let absorb = |mut sum: ClassGradient<S>, term: ClassGradient<S>| {
-            sum.flow.absorb(space, term.flow);
-            add(&mut sum.tips, &term.tips);
-            sum
-        };
-        let sum = |(number, class): (usize, &Class<S>)| {
-            let bars = parts.iter_mut().filter_map(|returners| Some(returners[number].take()?.bar));
-            bars.reduce(absorb).unwrap_or_else(|| class.blank_gradient())
-        };
-        Ok(self.classes.iter().enumerate().map(sum).collect())
     }
 }

@@ -10,10 +10,12 @@ mod equilibrium;
 mod evaluation;
 mod nodes;
 mod objective;
+mod passes;
 mod root;
 mod schedule;
 mod solution;
 mod steps;
+mod tape;
 mod tips;
 mod up;
 

@@ -33,29 +33,24 @@ impl<S: Space> Join<'_, S> {
         }
     }
 
-    /// Sets the derivatives for the daughters, in their slots, and adds those for the rates.
+    /// Sets the derivatives for the daughters, and adds those for the rates.
     #[inline(always)]
-    pub fn back(
-        self,
-        out_bar: &[S::Lanes],
-        (slots_bar, slots): (&mut [S::Lanes], [usize; 2]),
-        rates_bar: &mut [S::Lanes],
-    ) {
+    pub fn back(self, out_bar: &[S::Lanes], [left_bar, right_bar]: [&mut [S::Lanes]; 2], rates_bar: &mut [S::Lanes]) {
         let Self { space, pairs, rates, left, right } = self;
         for lane in 0..space.lanes() {
             let weighted = out_bar[lane] * rates[lane];
-            slots_bar[slots[0] * space.lanes() + lane] = weighted * right[lane];
-            slots_bar[slots[1] * space.lanes() + lane] = weighted * left[lane];
+            left_bar[lane] = weighted * right[lane];
+            right_bar[lane] = weighted * left[lane];
             rates_bar[lane] = (left[lane] * right[lane]).times_plus(out_bar[lane], rates_bar[lane]);
         }
         for (index, &(first, second)) in pairs.iter().enumerate() {
             add_scaled(space.vector_mut(rates_bar, 1 + index), out_bar, self.either_way((first, second)));
             let half = dot(space.vector(rates, 1 + index), out_bar) * 0.5.into();
-            for (slot, sister) in [(slots[0], entries(right)), (slots[1], entries(left))] {
-                let daughter_bar = entries_mut(space.vector_mut(slots_bar, slot));
-                daughter_bar[first] += half * sister[second];
-                daughter_bar[second] += half * sister[first];
-            }
+            let (left_bar, right_bar) = (entries_mut(left_bar), entries_mut(right_bar));
+            left_bar[first] += half * entries(right)[second];
+            left_bar[second] += half * entries(right)[first];
+            right_bar[first] += half * entries(left)[second];
+            right_bar[second] += half * entries(left)[first];
         }
     }
 }

@@ -2,64 +2,51 @@
 //!
 //! Small subtrees are packed into *blocks* that fit in a cache, which are the work that threads share.
 //! The blocks of a *stage* need only those of earlier stages. Within a block, steps go by age, so that
-//! neighbours use the same cells, in *batches* whose steps do not depend on each other.
+//! neighbours use the same cells, in *waves* of steps that the processor can overlap, since none needs
+//! another.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::steps::{Action, Draft, Input, NONE, Step};
-use crate::flow::{BATCH, Edge, Grid};
+use crate::flow::Grid;
 use crate::process::Layout;
 
-/// A block's vectors are these, for the shared tips of one batch, then its imports, then one per step.
-pub const TIP_SLOTS: usize = 2 * BATCH;
+/// An input from this number on is a shared kind of tip. One below it is a task of the same block.
+pub const SHARED: u32 = 1 << 31;
 
 /// How many steps of neighbouring ages go together, less those that have to wait for a child.
-const WAVE: usize = BATCH - 8;
+const WAVE: usize = 96;
 
-#[derive(Debug, Clone)]
-pub struct Batch {
+/// A step within its block.
+#[derive(Debug, Clone, Copy)]
+pub struct Task {
+    pub age: f64,
+    /// After those that arrive comes the kind of a tip, or the message to import. Messages are the exports
+    /// of all blocks, in order.
+    pub inputs: [u32; 2],
+    pub bucket: u16,
     pub action: Action,
-    pub steps: Range<usize>,
-    pub tips: Range<usize>,
 }
 
-/// A shared tip that is an input of a step.
+/// The nodes of the tree that a task and its inputs stand for, where they do.
 #[derive(Debug, Clone, Copy)]
-pub struct SharedTip {
-    /// The step's place in its batch.
-    pub step: u8,
-    pub kind: u8,
+pub struct Nodes {
+    pub own: u32,
+    pub inputs: [u32; 2],
 }
 
 #[derive(Debug, Default)]
 pub struct Block {
     pub class: usize,
-    pub batches: Vec<Batch>,
-    /// By step.
-    pub edges: Vec<Edge>,
-    /// By step: the slots of its inputs. The second is a kind where the action needs one.
-    pub inputs: Vec<[u32; 2]>,
-    /// By step.
-    pub nodes: Vec<u32>,
-    pub tips: Vec<SharedTip>,
-    pub tip_nodes: Vec<u32>,
-    /// The messages that the block reads. Messages are the exports of all blocks, in order.
-    pub imports: Vec<u32>,
-    /// The slots that hold the messages which the block writes.
+    /// The imports come first.
+    pub tasks: Vec<Task>,
+    pub nodes: Vec<Nodes>,
+    pub imports: usize,
+    /// The tasks whose vectors are the messages that the block writes.
     pub exports: Vec<u32>,
     pub first_message: usize,
-}
-
-impl Block {
-    pub fn first_step(&self) -> usize {
-        TIP_SLOTS + self.imports.len()
-    }
-
-    pub fn slots(&self) -> usize {
-        self.first_step() + self.edges.len()
-    }
 }
 
 pub struct Schedule {
@@ -72,6 +59,8 @@ pub struct Schedule {
     pub roots: Vec<(usize, usize)>,
     pub origin: f64,
     pub last_node: usize,
+    /// The tips that are sampled ancestors.
+    pub ancestors: Vec<u32>,
 }
 
 impl Schedule {
@@ -104,13 +93,13 @@ impl Schedule {
             grids,
             roots,
             origin: draft.origin,
-            last_node: draft.last_node,
+            last_node: draft.last_node, ancestors: steps.iter().filter(|step| step.action == Action::Ancestor).map(|step| step.node).collect(),
         }
     }
 }
 
 fn block_size(steps: usize, states: usize) -> usize {
-    let size = (32_768 / states.max(8)).max(BATCH);
+    let size = (32_768 / states.max(8)).max(64);
     if steps <= 3 * size { steps } else { size }
 }
 
@@ -158,7 +147,7 @@ fn pack(steps: &[Step], block_size: usize) -> (Vec<(u32, Vec<u32>)>, Vec<bool>) 
 struct Builder<'a> {
     draft: &'a Draft,
     is_export: Vec<bool>,
-    /// By step: its wave while its block is sorted, then its slot, or its message if it has one.
+    /// By step: its wave while its block is sorted, then its task, or its message if it has one.
     places: Vec<u32>,
     messages: usize,
 }
@@ -166,42 +155,40 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn block(&mut self, members: &[u32], class: usize, grid: &Grid) -> Block {
         let steps = &self.draft.steps;
-        let inputs = members.iter().flat_map(|&member| steps_into(&steps[member as usize]));
-        let first_step = TIP_SLOTS + inputs.filter(|&input| self.is_export[input]).count();
-        let mut block = Block { class, first_message: self.messages, ..Block::default() };
-        block.edges.reserve_exact(members.len());
-        block.inputs.reserve_exact(members.len());
-        block.nodes.reserve_exact(members.len());
+        let task = |age: f64, inputs, action| Task { age, inputs, bucket: grid.bucket(age) as u16, action };
         let order = self.sort(members, grid);
-        for wave in order.chunk_by(|a, b| a >> 32 == b >> 32) {
-            for batch in wave.chunks(wave.len().div_ceil(wave.len().div_ceil(BATCH))) {
-                let (first, first_tip) = (block.edges.len(), block.tips.len());
-                for (place, &key) in batch.iter().enumerate() {
-                    let (index, slot) = (key as u32 as usize, (first_step + first + place) as u32);
-                    let step = &steps[index];
-                    let inputs = step.inputs.map(|input| self.slot(input, place, first_tip, &mut block));
-                    block.inputs.push(inputs);
-                    block.edges.push(grid.edge(step.age, step.top));
-                    block.nodes.push(step.node);
-                    self.places[index] = slot;
-                    if self.is_export[index] {
-                        block.exports.push(slot);
-                        self.places[index] = self.messages as u32;
-                        self.messages += 1;
-                    }
-                }
-                let action = steps[batch[0] as u32 as usize].action;
-                block.batches.push(Batch {
-                    action,
-                    steps: first..block.edges.len(),
-                    tips: first_tip..block.tips.len(),
-                });
+        let mut block = Block { class, first_message: self.messages, ..Block::default() };
+        let inputs = members.iter().flat_map(|&member| steps_into(&steps[member as usize]));
+        for input in inputs.filter(|&input| self.is_export[input]) {
+            block.tasks.push(task(steps[input].age, [NONE, self.places[input]], Action::Import));
+            block.nodes.push(Nodes { own: NONE, inputs: [NONE; 2] });
+            self.places[input] = block.imports as u32;
+            block.imports += 1;
+        }
+        block.tasks.reserve_exact(members.len());
+        block.nodes.reserve_exact(members.len());
+        for key in order {
+            let index = key as u32 as usize;
+            let step = &steps[index];
+            let [first, second] = step.inputs.map(|input| match input {
+                Input::None => (NONE, NONE),
+                Input::Kind(kind) => (kind, NONE),
+                Input::Shared(node) => (SHARED + self.draft.kinds[node as usize], node),
+                Input::Step(step) => (self.places[step as usize], steps[step as usize].node),
+            });
+            self.places[index] = block.tasks.len() as u32;
+            if self.is_export[index] {
+                block.exports.push(self.places[index]);
+                self.places[index] = self.messages as u32;
+                self.messages += 1;
             }
+            block.tasks.push(task(step.age, [first.0, second.0], step.action));
+            block.nodes.push(Nodes { own: step.node, inputs: [first.1, second.1] });
         }
         block
     }
 
-    /// The steps in order, each in the low half of a key whose high half is its wave and its action.
+    /// The steps in order, each in the low half of a key. Within a wave, steps of one shape go together.
     fn sort(&mut self, members: &[u32], grid: &Grid) -> Vec<u64> {
         let steps = &self.draft.steps;
         let by_age = |&member: &u32| (grid.bucket(steps[member as usize].age) as u64) << 32 | member as u64;
@@ -212,27 +199,11 @@ impl Builder<'_> {
             let index = *key as u32 as usize;
             let inside = steps_into(&steps[index]).filter(|&input| !self.is_export[input]);
             let wave = inside.map(|input| self.places[input] + 1).fold((rank / WAVE) as u32, u32::max);
+            let shape = 4 * steps[index].action as u64 + steps_into(&steps[index]).count() as u64;
             self.places[index] = wave;
-            *key = (wave as u64) << 35 | (steps[index].action as u64) << 32 | index as u64;
+            *key = (wave as u64) << 37 | shape << 32 | index as u64;
         }
         keys.sort_by_key(|key| key >> 32);
         keys
-    }
-
-    fn slot(&self, input: Input, place: usize, first_tip: usize, block: &mut Block) -> u32 {
-        match input {
-            Input::None => NONE,
-            Input::Kind(kind) => kind,
-            Input::Shared(node) => {
-                block.tips.push(SharedTip { step: place as u8, kind: self.draft.kinds[node as usize] as u8 });
-                block.tip_nodes.push(node);
-                (block.tips.len() - 1 - first_tip) as u32
-            }
-            Input::Step(step) if self.is_export[step as usize] => {
-                block.imports.push(self.places[step as usize]);
-                block.first_step() as u32 - 1
-            }
-            Input::Step(step) => self.places[step as usize],
-        }
     }
 }

@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use super::evaluation::{Class, Evaluation, Want};
-use super::schedule::{Batch, Block};
-use super::steps::{Action, NONE};
-use super::up::Tape;
 use super::{Likelihood, impossible, overflow};
 use crate::error::Result;
 use crate::flow::{Flow, Grid};
@@ -47,42 +44,19 @@ pub struct Vectors<S: Space> {
 }
 
 impl<S: Space> Vectors<S> {
-    #[inline(always)]
-    pub(super) fn record(
-        &mut self,
-        class: &Class<S>,
-        (block, batch): (&Block, &Batch),
-        tape: &Tape<S>,
-        slots_bar: &[S::Lanes],
-    ) {
-        let space = class.flow.space;
-        let role = |is_ancestor| Role { class: block.class as u32, is_ancestor };
-        for (slot, tip) in batch.tips.clone().enumerate() {
-            let below = space.vector(class.tips.listed(), block.tips[tip].kind as usize);
-            let vectors = [below, space.vector(&tape.slots, slot), space.vector(slots_bar, slot)];
-            self.put(space, block.tip_nodes[tip] as usize, role(false), vectors);
-        }
-        for step in batch.steps.clone().filter(|&step| block.nodes[step] != NONE) {
-            let (node, slot) = (block.nodes[step] as usize, block.first_step() + step);
-            let (above, outside) = (space.vector(&tape.slots, slot), space.vector(slots_bar, slot));
-            let vectors = [space.vector(&tape.below, step), above, outside];
-            self.put(space, node, role(batch.action == Action::Ancestor), vectors);
-            if block.edges[step].top >= self.origin {
-                let total = dot(above, outside).to_f64();
-                let joint = entries(above).iter().zip(entries(outside)).take(class.states());
-                self.starts.insert(node, joint.map(|(&a, &b)| (a * b).to_f64() / total).collect());
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn put(&mut self, space: S, node: usize, role: Role, vectors: [&[S::Lanes]; 3]) {
-        self.roles[node] = Some(role);
-        for (table, vector) in [&mut self.below, &mut self.above, &mut self.outside].into_iter().zip(vectors)
-        {
+    /// Takes the vectors below a node, and above and outside it at `top`.
+    pub(super) fn record(&mut self, class: &Class<S>, (node, number): (usize, usize), top: f64, vectors: [&[S::Lanes]; 3]) {
+        self.roles[node] = Some(Role { class: number as u32, is_ancestor: false });
+        for (table, vector) in [&mut self.below, &mut self.above, &mut self.outside].into_iter().zip(vectors) {
             if !table.is_empty() {
-                space.vector_mut(table, node).copy_from_slice(vector);
+                class.flow.space.vector_mut(table, node).copy_from_slice(vector);
             }
+        }
+        if top >= self.origin {
+            let [_, above, outside] = vectors;
+            let total = dot(above, outside).to_f64();
+            let joint = entries(above).iter().zip(entries(outside)).take(class.states());
+            self.starts.insert(node, joint.map(|(&a, &b)| (a * b).to_f64() / total).collect());
         }
     }
 }
@@ -143,7 +117,10 @@ impl<R: Reader> Kernel for Reading<'_, R> {
                 grid.allows_matrices = false;
                 Ok((Flow::new(space, process, &grid, &[], *accuracy, workers)?, grid))
             })?;
-        let vectors = vectors.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut vectors = vectors.into_inner().unwrap_or_else(PoisonError::into_inner);
+        for &ancestor in &schedule.ancestors {
+            vectors.roles[ancestor as usize].iter_mut().for_each(|role| role.is_ancestor = true);
+        }
         self.reader.read(&Solution { space, vectors, flows, origin: schedule.origin }, workers).map(Some)
     }
 }

@@ -1,4 +1,4 @@
-//! Turning a tree into steps. A step makes one vector, from at most two others, and carries it up one edge.
+//! Turning a tree into steps. A step carries at most two vectors up to its age, and makes one of them.
 
 use std::sync::Arc;
 
@@ -22,6 +22,20 @@ pub enum Action {
     Fossil,
     /// A fossil on the lineage of its one input.
     Ancestor,
+    /// A copy of a step that was taken in another block.
+    Import,
+}
+
+impl Action {
+    /// How many vectors are carried up to the step.
+    #[inline(always)]
+    pub fn arrivals(self) -> usize {
+        match self {
+            Self::Join => 2,
+            Self::Pass | Self::Ancestor => 1,
+            Self::Tip | Self::Fossil | Self::Import => 0,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -37,6 +51,7 @@ pub enum Input {
 #[derive(Debug, Clone, Copy)]
 pub struct Step {
     pub age: f64,
+    /// The age of the step that takes this one as an input.
     pub top: f64,
     pub inputs: [Input; 2],
     /// None for all but the last of the steps that a polytomy takes.
@@ -133,6 +148,7 @@ impl Draft {
                 drafter.inner(node, top, &mut daughters, &ancestors)
             };
             if is_root {
+                let step = drafter.pass_to_top(step);
                 drafter.draft.roots.push(step);
             }
         }
@@ -160,6 +176,14 @@ impl Drafter<'_> {
         last as u32
     }
 
+    /// Adds a step at the top of an edge, for a taker that has another process, or none.
+    fn pass_to_top(&mut self, step: u32) -> u32 {
+        let below = self.draft.steps[step as usize];
+        let inputs = [Input::Step(step), Input::None];
+        self.draft.steps.push(Step { age: below.top, inputs, node: NONE, action: Action::Pass, ..below });
+        self.draft.steps.len() as u32 - 1
+    }
+
     fn tip(&mut self, node: usize, top: f64) -> u32 {
         let action = if self.observations.is_fossil(node) { Action::Fossil } else { Action::Tip };
         self.push(node, action, [Input::None, Input::Kind(self.draft.kinds[node])]);
@@ -179,23 +203,25 @@ impl Drafter<'_> {
         ancestors.clear();
         for child in children {
             let is_fossil = observations.is_fossil(child);
-            if child >= tips {
-                daughters.push(Input::Step(self.last_steps[child - tips]));
+            let same_class = observations.class(child) == observations.class(node);
+            let step = if child >= tips {
+                self.last_steps[child - tips]
             } else if is_fossil && observations.ages[child] == age {
                 ancestors.push(child);
-            } else if !is_fossil
-                && self.draft.kinds[child] < self.shared
-                && observations.ages[child] == 0.0
-                && observations.class(child) == observations.class(node)
-            {
+                continue;
+            } else if same_class && !is_fossil && self.draft.kinds[child] < self.shared && observations.ages[child] == 0.0 {
                 daughters.push(Input::Shared(child as u32));
+                continue;
             } else {
-                daughters.push(Input::Step(self.tip(child, age)));
-            }
+                self.tip(child, age)
+            };
+            daughters.push(Input::Step(if same_class { step } else { self.pass_to_top(step) }));
         }
         // With nothing below them, one of the fossils ends the lineage.
         if let Some(last) = ancestors.pop_if(|_| daughters.is_empty()) {
-            daughters.push(Input::Step(self.tip(last, age)));
+            let step = self.tip(last, age);
+            self.draft.steps[step as usize].class = observations.class(node);
+            daughters.push(Input::Step(step));
         }
     }
 
@@ -206,7 +232,9 @@ impl Drafter<'_> {
         // Joining in rounds keeps the steps of a polytomy independent of each other.
         let mut next = 0;
         while next + 1 < daughters.len() {
-            let step = self.push(node, Action::Join, [daughters[next], daughters[next + 1]]);
+            // A shared tip goes first, which leaves the processor fewer cases to tell apart.
+            let swap = usize::from(matches!(daughters[next + 1], Input::Shared(_)));
+            let step = self.push(node, Action::Join, [daughters[next + swap], daughters[next + 1 - swap]]);
             daughters.push(Input::Step(step));
             next += 2;
         }

@@ -34,12 +34,17 @@ pub fn scale<L: Lanes>(values: &mut [L], factor: L) {
 }
 
 #[inline(always)]
-pub fn dot<L: Lanes>(a: &[L], b: &[L]) -> L::Real {
+fn products<L: Lanes>(a: &[L], b: &[L]) -> L {
     let mut sum = a[0] * b[0];
-    for (&a, &b) in a[1..].iter().zip(&b[1..]) {
-        sum = a.times_plus(b, sum);
+    for lane in 1..a.len().min(b.len()) {
+        sum = a[lane].times_plus(b[lane], sum);
     }
-    sum.total()
+    sum
+}
+
+#[inline(always)]
+pub fn dot<L: Lanes>(a: &[L], b: &[L]) -> L::Real {
+    products(a, b).total()
 }
 
 #[inline(always)]
@@ -62,8 +67,12 @@ pub fn is_in_range<S: Space>(space: S, values: &[S::Lanes]) -> bool {
     for &value in rest {
         smallest[0] = smallest[0].smaller_unless_zero(value);
     }
-    let lack = space.of(S::Real::SMALLEST_SAFE) - smallest[0].smaller_unless_zero(smallest[1]);
-    lack.largest() <= 0.0.into()
+    is_safe(space, smallest[0].smaller_unless_zero(smallest[1]))
+}
+
+#[inline(always)]
+pub fn is_safe<S: Space>(space: S, smallest: S::Lanes) -> bool {
+    (space.of(S::Real::SMALLEST_SAFE) - smallest).largest() <= 0.0.into()
 }
 
 pub fn identity<S: Space>(space: S) -> Vec<S::Lanes> {
@@ -98,6 +107,38 @@ pub fn lane_of_product<S: Space>(space: S, matrix: &[S::Lanes], x: &[S::Lanes], 
         odd = matrix[(2 * pair + 1) * lanes + lane].times_plus(space.splat(x[2 * pair + 1]), odd);
     }
     even + odd
+}
+
+/// One `Lanes` of `matrixᵀ * x`.
+#[inline(always)]
+fn lane_of_transposed<S: Space>(space: S, matrix: &[S::Lanes], x: &[S::Lanes], lane: usize) -> S::Lanes {
+    let (mut sums, mut count) = ([space.zero(); 8], S::Lanes::WIDTH);
+    for (index, sum) in sums[..count].iter_mut().enumerate() {
+        *sum = products(space.vector(matrix, lane * count + index), &x[..space.lanes()]);
+    }
+    for _ in 0..S::Lanes::WIDTH.ilog2() {
+        count /= 2;
+        for index in 0..count {
+            sums[index] = sums[2 * index].neighbour_sums(sums[2 * index + 1]);
+        }
+    }
+    sums[0]
+}
+
+/// `out = matrixᵀ * x`.
+#[inline(always)]
+pub fn multiply_transposed<S: Space>(space: S, matrix: &[S::Lanes], x: &[S::Lanes], out: &mut [S::Lanes]) {
+    for (lane, out) in out[..space.lanes()].iter_mut().enumerate() {
+        *out = lane_of_transposed(space, matrix, x, lane);
+    }
+}
+
+/// `out += matrixᵀ * x`.
+#[inline(always)]
+pub fn add_transposed<S: Space>(space: S, matrix: &[S::Lanes], x: &[S::Lanes], out: &mut [S::Lanes]) {
+    for (lane, out) in out[..space.lanes()].iter_mut().enumerate() {
+        *out += lane_of_transposed(space, matrix, x, lane);
+    }
 }
 
 /// `out = matrix * x`.
@@ -146,98 +187,6 @@ pub fn evaluate_back<L: Lanes>(polynomial_bar: &mut [L], at: L, out_bar: &[L]) {
     for coefficient in polynomial_bar.chunks_exact_mut(out_bar.len()) {
         add_scaled(coefficient, out_bar, power);
         power = power * at;
-    }
-}
-
-/// Calls a function whose last generic argument is how many columns of a matrix it keeps in registers.
-macro_rules! tiled {
-    ($space:expr, $function:ident($($argument:expr),*)) => {
-        if $space.width() == 2 {
-            $function::<_, 2>($space, $($argument),*)
-        } else {
-            $function::<_, 4>($space, $($argument),*)
-        }
-    };
-}
-
-/// `out = P(at) * x`, for a polynomial `P` of matrices.
-#[inline(always)]
-pub fn multiply_at<S: Space>(
-    space: S,
-    polynomial: &[S::Lanes],
-    at: f64,
-    x: &[S::Lanes],
-    out: &mut [S::Lanes],
-) {
-    tiled!(space, multiply_tiles_at(polynomial, space.of(at), x, out));
-}
-
-#[inline(always)]
-fn multiply_tiles_at<S: Space, const TILE: usize>(
-    space: S,
-    polynomial: &[S::Lanes],
-    at: S::Lanes,
-    x: &[S::Lanes],
-    out: &mut [S::Lanes],
-) {
-    let lanes = space.lanes();
-    let x = entries(&x[..lanes]);
-    let (lower, top) = polynomial.split_at(polynomial.len() - space.square());
-    for (lane, out) in out[..lanes].iter_mut().enumerate() {
-        let mut total = space.zero();
-        for tile in 0..space.width() / TILE {
-            let place = |column: usize| (tile * TILE + column) * lanes + lane;
-            let mut columns: [S::Lanes; TILE] = std::array::from_fn(|column| top[place(column)]);
-            for matrix in lower.rchunks_exact(space.square()) {
-                for (column, sum) in columns.iter_mut().enumerate() {
-                    *sum = sum.times_plus(at, matrix[place(column)]);
-                }
-            }
-            for (column, value) in columns.into_iter().enumerate() {
-                total = value.times_plus(space.splat(x[tile * TILE + column]), total);
-            }
-        }
-        *out = total;
-    }
-}
-
-/// Adds `column * rowᵀ`, times the power of `at`, to each coefficient of a polynomial of matrices.
-#[inline(always)]
-pub fn add_outer_at<S: Space>(
-    space: S,
-    polynomial: &mut [S::Lanes],
-    at: f64,
-    column: &[S::Lanes],
-    row: &[S::Lanes],
-) {
-    tiled!(space, add_outer_tiles_at(polynomial, space.of(at), column, row));
-}
-
-#[inline(always)]
-fn add_outer_tiles_at<S: Space, const TILE: usize>(
-    space: S,
-    polynomial: &mut [S::Lanes],
-    at: S::Lanes,
-    column: &[S::Lanes],
-    row: &[S::Lanes],
-) {
-    let lanes = space.lanes();
-    let row = entries(&row[..lanes]);
-    for (lane, &column) in column[..lanes].iter().enumerate() {
-        for tile in 0..space.width() / TILE {
-            let mut factors = [space.zero(); TILE];
-            for (index, factor) in factors.iter_mut().enumerate() {
-                *factor = space.splat(row[tile * TILE + index]);
-            }
-            let mut scaled = column;
-            for matrix in polynomial.chunks_exact_mut(space.square()) {
-                for (index, &factor) in factors.iter().enumerate() {
-                    let entry = &mut matrix[(tile * TILE + index) * lanes + lane];
-                    *entry = scaled.times_plus(factor, *entry);
-                }
-                scaled = scaled * at;
-            }
-        }
     }
 }
 

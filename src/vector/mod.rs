@@ -7,6 +7,8 @@
 
 pub mod algebra;
 mod dispatch;
+mod pair;
+mod room;
 mod wide;
 
 use std::ops::{Add, AddAssign, Mul, Sub};
@@ -15,15 +17,17 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4, f64x8};
 
 pub use dispatch::{InstructionSet, Kernel};
+pub use pair::{Pair, Pairs};
+pub use room::Room;
 pub use wide::Wide;
 
 pub trait Arithmetic:
-    Copy + Send + Sync + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + AddAssign
+    'static + Copy + Send + Sync + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + AddAssign
 {
 }
 
 impl<T> Arithmetic for T where
-    T: Copy + Send + Sync + Add<Output = T> + Sub<Output = T> + Mul<Output = T> + AddAssign
+    T: 'static + Copy + Send + Sync + Add<Output = T> + Sub<Output = T> + Mul<Output = T> + AddAssign
 {
 }
 
@@ -61,6 +65,7 @@ impl Real for f64 {
 /// The type must be laid out as `[Self::Real; Self::WIDTH]`.
 pub unsafe trait Lanes: Arithmetic {
     type Real: Real;
+    type Pair: Pair<Self>;
     const WIDTH: usize;
     /// `value` in every lane. `self` only vouches for the instruction set.
     fn filled(self, value: Self::Real) -> Self;
@@ -71,15 +76,18 @@ pub unsafe trait Lanes: Arithmetic {
     fn larger(self, other: Self) -> Self;
     /// The smaller of `self` and the magnitude of `other`, ignoring zeros in `other`.
     fn smaller_unless_zero(self, other: Self) -> Self;
+    /// The sums of neighbouring entries: those of `self`, then those of `other`.
+    fn neighbour_sums(self, other: Self) -> Self;
     fn total(self) -> Self::Real;
     fn largest(self) -> Self::Real;
 }
 
 macro_rules! float_lanes {
-    ($name:ident, $width:literal) => {
+    ($name:ident, $width:literal, $pair:ty) => {
         // SAFETY: fearless_simd documents this layout.
         unsafe impl<I: Simd> Lanes for $name<I> {
             type Real = f64;
+            type Pair = $pair;
             const WIDTH: usize = $width;
 
             #[inline(always)]
@@ -113,6 +121,11 @@ macro_rules! float_lanes {
             }
 
             #[inline(always)]
+            fn neighbour_sums(self, other: Self) -> Self {
+                self.unzip_low(other) + self.unzip_high(other)
+            }
+
+            #[inline(always)]
             fn total(self) -> f64 {
                 self.reduce_sum()
             }
@@ -125,9 +138,9 @@ macro_rules! float_lanes {
     };
 }
 
-float_lanes!(f64x2, 2);
-float_lanes!(f64x4, 4);
-float_lanes!(f64x8, 8);
+float_lanes!(f64x2, 2, f64x4<I>);
+float_lanes!(f64x4, 4, f64x8<I>);
+float_lanes!(f64x8, 8, [Self; 2]);
 
 #[inline(always)]
 pub fn entries<L: Lanes>(lanes: &[L]) -> &[L::Real] {
@@ -142,7 +155,7 @@ pub fn entries_mut<L: Lanes>(lanes: &mut [L]) -> &mut [L::Real] {
 }
 
 /// The vectors of one process: their kind of number, and their length.
-pub trait Space: Copy + Send + Sync {
+pub trait Space: 'static + Copy + Send + Sync {
     type Real: Real;
     type Lanes: Lanes<Real = Self::Real>;
     /// Whether a vector is a single `Lanes`.

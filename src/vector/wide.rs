@@ -138,6 +138,7 @@ impl Real for Wide {
 // SAFETY: a value is laid out as an array of one of it.
 unsafe impl Lanes for Wide {
     type Real = Self;
+    type Pair = [Self; 2];
     const WIDTH: usize = 1;
 
     fn filled(self, value: Self) -> Self {
@@ -164,6 +165,10 @@ unsafe impl Lanes for Wide {
     fn smaller_unless_zero(self, _: Self) -> Self {
         // Nothing is too small, so there is nothing to watch.
         self
+    }
+
+    fn neighbour_sums(self, other: Self) -> Self {
+        self + other
     }
 
     fn total(self) -> Self {

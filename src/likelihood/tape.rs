@@ -1,0 +1,46 @@
+//! The vectors that the pass up through a block leaves behind.
+
+use std::any::Any;
+use std::sync::Mutex;
+
+use crate::vector::Space;
+
+/// By task.
+pub struct Tape<S: Space> {
+    pub cells: Vec<u32>,
+    /// The vector at the node, and the factor that normalised it.
+    pub below: Vec<S::Lanes>,
+    pub factors: Vec<S::Real>,
+    /// The same vector at the older end of its cell.
+    pub fallen: Vec<S::Lanes>,
+}
+
+/// Used tapes. Fresh memory from the system would cost as much as the pass that fills it.
+/// Nobody waits for the lock, so a forked child cannot hang on it.
+static SPARE: Mutex<Vec<Box<dyn Any + Send>>> = Mutex::new(Vec::new());
+const MOST_SPARE: usize = 512;
+
+pub fn make_room<T: Copy>(list: &mut Vec<T>, length: usize, filler: T) {
+    if list.len() < length {
+        list.resize(length, filler);
+    }
+}
+
+impl<S: Space> Tape<S> {
+    pub fn new(space: S, tasks: usize) -> Box<Self> {
+        let spare = SPARE.try_lock().ok().and_then(|mut spare| spare.pop()?.downcast::<Self>().ok());
+        let empty = || Box::new(Self { cells: Vec::new(), below: Vec::new(), factors: Vec::new(), fallen: Vec::new() });
+        let mut tape = spare.unwrap_or_else(empty);
+        make_room(&mut tape.cells, tasks, 0);
+        make_room(&mut tape.below, tasks * space.lanes(), space.zero());
+        make_room(&mut tape.factors, tasks, 1.0.into());
+        make_room(&mut tape.fallen, tasks * space.lanes(), space.zero());
+        tape
+    }
+
+    pub fn release(self: Box<Self>) {
+        if let Some(mut spare) = SPARE.try_lock().ok().filter(|spare| spare.len() < MOST_SPARE) {
+            spare.push(self);
+        }
+    }
+}
