@@ -67,7 +67,26 @@ pub struct Flow<'a, S: Space> {
     pub(super) kinds: usize,
     /// By bucket, the youngest cell that reaches it.
     first_cell: Vec<u32>,
-    accuracy: Accuracy,
+    pub(super) accuracy: Accuracy,
+}
+
+#[derive(Clone, Copy)]
+pub struct Locator<'a> {
+    cells: &'a [Cell],
+    first_cell: &'a [u32],
+}
+
+impl Locator<'_> {
+    /// The cell that holds an age.
+    #[inline(always)]
+    pub fn cell(self, age: f64, bucket: u16) -> usize {
+        let mut cell = self.first_cell[bucket as usize] as usize;
+        if self.cells[cell].end <= age {
+            let candidates = &self.cells[cell..self.first_cell[bucket as usize + 1] as usize];
+            cell += candidates.partition_point(|cell| cell.end <= age);
+        }
+        cell
+    }
 }
 
 /// Derivatives for all the numbers of a flow.
@@ -77,6 +96,11 @@ pub struct FlowGradient<S: Space> {
 }
 
 impl<S: Space> FlowGradient<S> {
+    #[inline(always)]
+    pub fn matrices(&mut self) -> &mut [Pairs<S>] {
+        &mut self.cells.matrices
+    }
+
     fn tables(&mut self) -> [&mut Vec<S::Lanes>; 6] {
         let SurvivalTables { rates, terms, generators: slopes, .. } = &mut self.survival;
         let CellTables { generators, tips, transfers, .. } = &mut self.cells;
@@ -139,16 +163,9 @@ impl<'a, S: Space> Flow<'a, S> {
         Ok(flow)
     }
 
-    /// The cell that holds an age.
     #[inline(always)]
-    pub fn locate(&self, age: f64, bucket: u16) -> usize {
-        let mut cell = self.first_cell[bucket as usize] as usize;
-        cell += usize::from(self.cells[cell].end <= age);
-        if self.cells[cell].end <= age {
-            let candidates = &self.cells[cell..self.first_cell[bucket as usize + 1] as usize];
-            cell += candidates.partition_point(|cell| cell.end <= age);
-        }
-        cell
+    pub fn locator(&self) -> Locator<'_> {
+        Locator { cells: &self.cells, first_cell: &self.first_cell }
     }
 
     #[inline(always)]
@@ -156,26 +173,17 @@ impl<'a, S: Space> Flow<'a, S> {
         self.cells[cell].epoch
     }
 
-    /// Lowers `smallest` to the smallest entry of a vector that has to be kept far from underflow.
-    #[inline(always)]
-    pub fn watch(&self, vector: &[S::Lanes], smallest: &mut S::Lanes) {
-        if S::SMALL || self.accuracy.negligible == 0.0 {
-            for &lane in vector {
-                *smallest = smallest.smaller_unless_zero(lane);
-            }
-        } else {
-            *smallest = smallest.smaller_unless_zero(self.space.splat(largest_magnitude(vector)));
-        }
-    }
-
     /// Whether these vectors are far enough from underflow.
     #[inline(always)]
-    fn keeps(&self, vectors: &[S::Lanes]) -> bool {
+    pub fn keeps(&self, vectors: &[S::Lanes]) -> bool {
         if self.accuracy.negligible == 0.0 {
             return is_in_range(self.space, vectors);
         }
-        let mut vectors = vectors.chunks_exact(self.space.lanes());
-        vectors.all(|vector| largest_magnitude(vector) >= S::Real::SMALLEST_SAFE.into())
+        let mut kept = true;
+        for vector in vectors.chunks_exact(self.space.lanes()) {
+            kept &= is_in_range(self.space, &[self.space.splat(largest_magnitude(vector))]);
+        }
+        kept
     }
 
     /// Whether the flow's own numbers are far enough from underflow.

@@ -53,7 +53,7 @@ impl<'a, S: Space> Course<'a, S> {
     /// Follows the inside vector up an edge, from its value at the foot.
     pub fn climb(&mut self, edge: &Edge, below: &[S::Lanes]) {
         let flow = self.flow;
-        let spot = |age, bucket| Spot { age, cell: flow.locate(age, bucket) };
+        let spot = |age, bucket| Spot { age, cell: flow.locator().cell(age, bucket) };
         self.ages = (edge.age, edge.top);
         flow.walk((spot(edge.age, edge.bucket), spot(edge.top, edge.top_bucket)), below, true, &mut self.walk);
     }
@@ -233,7 +233,7 @@ impl<'a, S: Space> Stays<'a, S> {
         if age == 0.0 {
             return (0.0, 0);
         }
-        let index = self.flow.locate(age, bucket);
+        let index = self.flow.locator().cell(age, bucket);
         let (cell, (first, count, pulses)) = (&self.flow.cells[index], self.cells[index]);
         let position = (age - cell.start) * cell.per_width;
         let coefficients = self.coefficients[first + state * count..][..count].iter();

@@ -2,12 +2,13 @@
 //!
 //! Ages are cut into cells. For a cell from `a` to `b` we hold the polynomials `Φ(t, a)`, its *rise*, and
 //! `Φ(b, s)`, its *fall*. An edge that leaves its cell is a fall, a transfer over whole cells, and a rise.
-//! An edge that stays inside takes the direct action: a short series on its one vector. So do all edges
-//! where matrices would cost more than they save.
+//! An edge that stays inside is a fall, the inverse of the flow over the cell, and a rise. Where matrices
+//! would cost more than they save, every edge takes the direct action: a short series on its one vector.
 //!
-//! No matrix is ever inverted, so all factors are non-negative and nothing cancels. Each series runs
-//! until every entry has converged. Together, these keep the smallest entry of a vector as accurate as
-//! the largest, with no check along the way but for underflow.
+//! The smallest entry of a vector can be the one that matters, so it has to be as accurate as the largest.
+//! Each series therefore runs until every entry has converged. The factors of an edge that leaves its cell
+//! are non-negative, so nothing cancels. One that stays inside is checked, and takes the direct action if
+//! digits were lost.
 
 mod cells;
 mod course;
@@ -16,16 +17,16 @@ mod direct;
 mod fill;
 mod grid;
 mod series;
-mod station;
 mod structure;
 mod survival;
 mod transfers;
+mod view;
 
 pub use cells::{Flow, FlowGradient, Spot};
 pub use course::{Course, Point, Stays};
 pub use curve::{SurvivalPiece, survival_curve};
 pub use direct::Walk;
-pub use station::{Arrival, Station};
+pub use view::View;
 pub use grid::{Edge, Grid};
 pub use structure::Structure;
 pub use survival::{RATE_TIMES_AGE_LIMIT, Survival};

@@ -3,19 +3,22 @@
 //! This is a disjoint sparse table. At each level the boundaries fall into groups, and each holds the flow
 //! between itself and the middle of its group. Two boundaries are on either side of one such middle.
 
-use crate::vector::Space;
-use crate::vector::algebra::{add_outer, add_transposed, identity, multiply};
+use std::hint::select_unpredictable;
+
+use crate::vector::algebra::{add_outer, add_scaled, add_transposed, identity, multiply, multiply_transposed, scale};
+use crate::vector::{Lanes, Space, entries};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Transfers {
     cells: usize,
-    /// Matrices per boundary: the identity, one per level, and the flow over the cell above it.
+    /// Matrices per boundary: the identity, one per level, and for the cell above it: a bound on the
+    /// terms of an edge inside it, the inverse of the flow over it, and that flow.
     stride: usize,
 }
 
 impl Transfers {
     pub fn new(cells: usize) -> Self {
-        Self { cells, stride: level(0, cells - 1) + 2 }
+        Self { cells, stride: level(0, cells - 1) + 4 }
     }
 
     pub fn matrices(self) -> usize {
@@ -26,6 +29,24 @@ impl Transfers {
     #[inline(always)]
     pub fn whole(self, cell: usize) -> usize {
         (cell + 1) * self.stride - 1
+    }
+
+    #[inline(always)]
+    fn inverse(self, cell: usize) -> usize {
+        self.whole(cell) - 1
+    }
+
+    #[inline(always)]
+    pub fn bound(self, cell: usize) -> usize {
+        self.whole(cell) - 2
+    }
+
+    /// The two matrices that lead from the end of one cell to the start of a later one, or to its own.
+    #[inline(always)]
+    pub fn route(self, from: usize, to: usize) -> (usize, usize) {
+        let (first, second) = self.factors(from + 1, to);
+        let is_back = from == to;
+        (select_unpredictable(is_back, self.inverse(to), first), select_unpredictable(is_back, to * self.stride, second))
     }
 
     /// The two matrices, in the order of use, that lead from the start of one cell to that of another.
@@ -43,7 +64,7 @@ impl Transfers {
     /// `[product, left, right]`, in an order in which they can be worked out.
     fn products(self) -> Vec<[usize; 3]> {
         let mut products = Vec::with_capacity(self.matrices());
-        for level in 1..self.stride - 1 {
+        for level in 1..self.stride - 3 {
             let (half, at) = (1 << (level - 1), |boundary| boundary * self.stride + level);
             for middle in (half..self.cells).step_by(2 * half) {
                 let above = middle + 1..self.cells.min(middle + half);
@@ -59,6 +80,11 @@ impl Transfers {
     #[inline(always)]
     pub fn fill<S: Space>(self, space: S, table: &mut [S::Lanes]) {
         let mut room = space.zeros(space.width());
+        for cell in 0..self.cells {
+            let (bound, rest) = table[self.bound(cell) * space.square()..][..3 * space.square()].split_at_mut(space.square());
+            let (inverse, whole) = rest.split_at_mut(space.square());
+            invert(space, whole, (inverse, bound), space.matrix_mut(&mut room, 0));
+        }
         for [product, left, right] in self.products() {
             let (left, right) = (space.matrix(table, left), space.matrix(table, right));
             let room = space.matrix_mut(&mut room, 0);
@@ -91,6 +117,51 @@ impl Transfers {
                 let right_bar = space.vector_mut(space.matrix_mut(table_bar, right), column);
                 add_transposed(space, space.matrix(table, left), column_bar, right_bar);
             }
+        }
+        for cell in 0..self.cells {
+            // The derivative for W is -W⁻ᵀ (that for W⁻¹) W⁻ᵀ.
+            let (inverse, room) = (space.matrix(table, self.inverse(cell)), space.vector_mut(&mut room, 0));
+            for column in 0..space.width() {
+                multiply_transposed(space, inverse, space.vector(space.matrix(table_bar, self.inverse(cell)), column), room);
+                scale(room, space.of(-1.0));
+                add_outer(space, space.matrix_mut(table_bar, self.whole(cell)), room, space.vector(inverse, column));
+            }
+        }
+    }
+}
+
+/// Turns the identities in `inverse` and `bound` into `W⁻¹` and `|W| |W⁻¹|`, by elimination on columns.
+///
+/// The flow over a cell is near enough to diagonal to need no pivoting. Should it not be, the inverse is 0,
+/// which fails the bound, so that edges inside the cell take the direct action.
+#[inline(always)]
+fn invert<S: Space>(space: S, whole: &[S::Lanes], (inverse, bound): (&mut [S::Lanes], &mut [S::Lanes]), room: &mut [S::Lanes]) {
+    let (width, lanes) = (space.width(), space.lanes());
+    room.copy_from_slice(whole);
+    for pivot in 0..width {
+        let diagonal = entries(room)[pivot * (width + 1)];
+        if diagonal <= entries(whole)[pivot * (width + 1)] * 0.01.into() {
+            return inverse.fill(space.zero());
+        }
+        let share = space.splat(S::Real::from(1.0) / diagonal);
+        scale(space.vector_mut(room, pivot), share);
+        scale(space.vector_mut(inverse, pivot), share);
+        for column in 0..width {
+            let factor = space.zero() - space.splat(entries(room)[column * width + pivot]);
+            for lane in 0..if column == pivot { 0 } else { lanes } {
+                let (place, source) = (column * lanes + lane, pivot * lanes + lane);
+                room[place] = room[source].times_plus(factor, room[place]);
+                inverse[place] = inverse[source].times_plus(factor, inverse[place]);
+            }
+        }
+    }
+    for (room, entry) in room.iter_mut().zip(whole) {
+        *room = entry.magnitude();
+    }
+    bound.fill(space.zero());
+    for column in 0..width {
+        for (row, &entry) in entries(space.vector(inverse, column)).iter().enumerate() {
+            add_scaled(space.vector_mut(bound, column), space.vector(room, row), space.splat(entry).magnitude());
         }
     }
 }

@@ -3,19 +3,19 @@
 //! The derivative of the log-likelihood for a node's vector is the likelihood of all that lies outside the
 //! node's clade. So the one pass gives both the gradient and the marginal states.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+use super::carrier::{Carrier, Ports, spot};
 use super::evaluation::{Class, ClassGradient};
 use super::nodes::Join;
-use super::schedule::{Block, SHARED, Task};
+use super::schedule::{Block, SHARED};
 use super::solution::Vectors;
 use super::steps::{Action, NONE};
 use super::tape::{Tape, make_room};
-use super::up::{Trail, pace, rarely};
 use crate::error::Result;
-use crate::flow::{Arrival, Spot, Station, Walk};
-use crate::vector::algebra::{dot, scale};
+use crate::vector::algebra::{add, dot, multiply_transposed, scale};
 use crate::vector::{Real, Room, Space, entries, vectorized};
 use crate::workers::Workers;
 
@@ -36,177 +36,162 @@ pub struct Returner<'a, S: Space> {
     record: Record<'a, S>,
     pub bar: ClassGradient<S>,
     /// By task: the derivative for its fallen vector, or for that at its node if it was taken from there.
-    vectors_bar: Vec<S::Lanes>,
-    has_fallen: Vec<bool>,
-    walks: [Walk<S::Lanes>; 2],
-    /// Room for vectors that are handed to functions which are not inlined.
-    spare: Vec<S::Lanes>,
+    tasks_bar: Vec<S::Lanes>,
+    /// By task of a batch: the derivative for the vector that it made.
+    made_bar: Vec<S::Lanes>,
+    rates: Vec<S::Lanes>,
+    rates_bar: Vec<S::Lanes>,
 }
 
 impl<'a, S: Space> Returner<'a, S> {
     pub fn new(class: &'a Class<'a, S>, record: Record<'a, S>) -> Self {
-        let (bar, spare) = (class.blank_gradient(), class.flow.space.zeros(2));
-        Self { class, record, bar, vectors_bar: Vec::new(), has_fallen: Vec::new(), walks: Default::default(), spare }
+        let (bar, rates) = (class.blank_gradient(), class.flow.survival.event_room());
+        Self { class, record, bar, tasks_bar: Vec::new(), made_bar: Vec::new(), rates_bar: rates.clone(), rates }
     }
 
     /// Returns the derivatives for the block's imports.
     pub fn pass_back(&mut self, block: &Block, tape: &Tape<S>, messages_bar: &[S::Lanes], workers: &Workers) -> Result<Vec<S::Lanes>> {
-        let (class, space, tasks) = (self.class, self.class.flow.space, &block.tasks[..]);
-        make_room(&mut self.vectors_bar, tasks.len() * space.lanes(), space.zero());
-        make_room(&mut self.has_fallen, tasks.len(), false);
+        let (class, space) = (self.class, self.class.flow.space);
+        make_room(&mut self.tasks_bar, block.tasks.len() * space.lanes(), space.zero());
+        make_room(&mut self.made_bar, block.largest_batch * space.lanes(), space.zero());
         for (index, &task) in block.exports.iter().enumerate() {
             let message_bar = space.vector(messages_bar, block.first_message + index);
-            space.vector_mut(&mut self.vectors_bar, task as usize).copy_from_slice(message_bar);
-            self.has_fallen[task as usize] = false;
+            space.vector_mut(&mut self.tasks_bar, task as usize).copy_from_slice(message_bar);
         }
-        workers.check()?;
-        // Each copy of the loop leaves out the work of the other.
-        match self.record {
-            Record::Gradient => vectorized!(space, { self.take_tasks::<true>(block, tape, workers) })?,
-            _ => vectorized!(space, { self.take_tasks::<false>(block, tape, workers) })?,
-        }
-        Ok(self.vectors_bar[..block.imports * class.flow.space.lanes()].to_vec())
+        let mut carrier = Carrier::new(&class.flow, &block.tasks, block.largest_batch);
+        let (mut ports_bar, mut imports_bar) = (Ports::new(space, block.largest_batch), space.zeros(block.imports));
+        vectorized!(space, {
+            for batch in block.batches.iter().rev() {
+                class.pace(batch, workers)?;
+                carrier.gather(batch.clone(), tape);
+                carrier.recall(batch.start, tape);
+                self.fall_back((block, batch, tape), &carrier.matrices);
+                self.act_back((block, batch, tape), (&carrier.ports.arrived, &mut ports_bar.arrived), &mut imports_bar);
+                if let Record::Vectors(vectors) = self.record {
+                    self.record_edges(vectors, (block, batch, tape), &carrier.ports.arrived, &ports_bar.arrived);
+                }
+                let (tasks_bar, bar) = (&mut self.tasks_bar[..], &mut self.bar.flow);
+                match self.record {
+                    Record::Gradient => carrier.carry_back::<true>((batch.clone(), tape), &mut ports_bar, tasks_bar, bar),
+                    _ => carrier.carry_back::<false>((batch.clone(), tape), &mut ports_bar, tasks_bar, bar),
+                }
+                if let Record::Marginals(marginals) = self.record {
+                    self.record_tips(marginals, (block, batch, tape), &mut carrier, &mut ports_bar);
+                }
+            }
+            Ok(imports_bar)
+        })
     }
 
+    /// Fills `made_bar`.
     #[inline(always)]
-    fn take_tasks<const GRADIENT: bool>(&mut self, block: &Block, tape: &Tape<S>, workers: &Workers) -> Result<()> {
-        let (class, space, tasks) = (self.class, self.class.flow.space, &block.tasks[..]);
-        let (survival, size) = (&class.flow.survival, tasks.len() * space.lanes());
-        let trail = Trail { tasks, cells: &tape.cells[..tasks.len()], below: &tape.below[..size], fallen: &tape.fallen[..size] };
-        let (mut station, mut out_bar) = (Station::new(&class.flow), Room::<S>::new(space, 1));
-        let (mut left, mut right) = (Arrival::new(space), Arrival::new(space));
-        let (mut left_bar, mut right_bar) = (Arrival::new(space), Arrival::new(space));
-        let (mut room, mut rates_bar) = (survival.event_room(), survival.event_room());
-        let (pairs, steady_rates) = (&survival.structure.pairs[..], class.steady_rates.as_deref());
-        for (index, task) in tasks.iter().enumerate().rev() {
-            let (spot, below) = (trail.spot(index), space.vector(trail.below, index));
-            station.move_to(spot);
-            if GRADIENT {
-                station.start_back();
-            }
-            if self.has_fallen[index] {
-                station.leave_back(below, space.vector(&self.vectors_bar, index), &mut out_bar);
+    fn fall_back(&mut self, (block, batch, tape): Place<S>, matrices: &[S::Lanes]) {
+        let (space, tasks_bar, made_bar) = (self.class.flow.space, &self.tasks_bar[..], &mut self.made_bar[..]);
+        for (index, task) in batch.clone().enumerate() {
+            let (task_bar, below_bar) = (space.vector(tasks_bar, task), space.vector_mut(made_bar, index));
+            if tape.is_direct[task] {
+                below_bar.copy_from_slice(task_bar);
             } else {
-                out_bar.copy_from_slice(space.vector(&self.vectors_bar, index));
+                multiply_transposed(space, space.matrix(matrices, 2 * index + 1), task_bar, below_bar);
             }
-            if !GRADIENT && let Record::Marginals(marginals) = self.record {
-                class.record(marginals, block.nodes[index].own, below, &out_bar);
+            if let Record::Marginals(marginals) = self.record {
+                self.class.record(marginals, block.nodes[task].own, space.vector(&tape.below, task), below_bar);
             }
-            scale(&mut out_bar, space.splat(tape.factors[index]));
-            if task.action.arrivals() > 0 {
-                class.arrive(&station, task.inputs[0], trail, (&mut self.walks[0], true), &mut left);
-            }
-            if task.action == Action::Join {
-                class.arrive(&station, task.inputs[1], trail, (&mut self.walks[1], true), &mut right);
-                let rates = steady_rates.unwrap_or_else(#[inline(always)] || class.split_rates(spot, &mut room));
-                let join = Join { space, pairs, rates, left: &left.vector, right: &right.vector };
-                join.back(&out_bar, [&mut left_bar.vector, &mut right_bar.vector], &mut rates_bar);
-                if GRADIENT && steady_rates.is_none() {
-                    survival.event_rates_back(class.flow.epoch(spot.cell), spot.age, &rates_bar, &mut self.bar.flow.survival);
-                    rates_bar.fill(space.zero());
-                }
-                self.arrive_back::<GRADIENT>(&mut station, (block, index, 1), trail, (&right, &mut right_bar));
-            } else {
-                self.act_back((index, task), spot, &out_bar, (&left.vector, &mut left_bar.vector));
-            }
-            if task.action.arrivals() > 0 {
-                self.arrive_back::<GRADIENT>(&mut station, (block, index, 0), trail, (&left, &mut left_bar));
-            }
-            if GRADIENT {
-                station.finish_back(&mut self.bar.flow);
-            }
-            pace(&station, index, workers)?;
+            scale(below_bar, space.splat(tape.factors[task]));
         }
-        if GRADIENT && steady_rates.is_some() && !survival.structure.layout.is_mk() {
-            survival.event_rates_back(0, 0.0, &rates_bar, &mut self.bar.flow.survival);
-        }
-        Ok(())
     }
 
     #[inline(always)]
     fn act_back(
         &mut self,
-        (index, task): (usize, &Task),
-        spot: Spot,
-        out_bar: &[S::Lanes],
+        (block, batch, tape): Place<S>,
         (arrived, arrived_bar): (&[S::Lanes], &mut [S::Lanes]),
+        imports_bar: &mut [S::Lanes],
     ) {
-        let (class, space) = (self.class, self.class.flow.space);
-        let (own_bar, own) = self.spare[..2 * space.lanes()].split_at_mut(space.lanes());
-        own_bar.copy_from_slice(out_bar);
-        match task.action {
-            Action::Join | Action::Pass => arrived_bar.copy_from_slice(out_bar),
-            Action::Import => space.vector_mut(&mut self.vectors_bar, index).copy_from_slice(out_bar),
-            Action::Tip => {
-                let ClassGradient { flow, tips } = &mut self.bar;
-                class.tips.living_back(task.inputs[1] as usize, own_bar, tips, &mut flow.survival.constants);
+        let (class, space, survival) = (self.class, self.class.flow.space, &self.class.flow.survival);
+        let (tasks, cells, lanes) = (&block.tasks[batch.clone()], &tape.cells[batch.clone()], space.lanes());
+        let (made_bar, rates_bar, bar) = (&mut self.made_bar[..], &mut self.rates_bar[..], &mut self.bar);
+        let is_join = tasks[0].action == Action::Join;
+        if let Some(rates) = class.plain_rates().filter(|_| is_join) {
+            let mut births_bar = Room::<S>::new(space, 1);
+            for index in 0..tasks.len() {
+                let daughters_bar = &mut arrived_bar[2 * index * lanes..][..2 * lanes];
+                Join::at(space, &[], rates, arrived, index).back(space.vector(made_bar, index), daughters_bar, &mut births_bar);
             }
-            Action::Fossil | Action::Ancestor => {
-                rarely(true);
-                let fossil = class.fossil(task, spot);
-                if task.action == Action::Ancestor {
-                    fossil.vector(own);
-                    for lane in 0..space.lanes() {
-                        arrived_bar[lane] = own[lane] * out_bar[lane];
-                        own_bar[lane] = arrived[lane] * out_bar[lane];
+            add(rates_bar, &births_bar);
+        } else {
+            for (index, task) in tasks.iter().enumerate() {
+                let (out_bar, spot) = (space.vector_mut(made_bar, index), spot(tasks, cells, index));
+                let inputs_bar = &mut arrived_bar[2 * index * lanes..][..2 * lanes];
+                inputs_bar.fill(space.zero());
+                match task.action {
+                    Action::Join => {
+                        let rates = class.split_rates(spot, &mut self.rates);
+                        Join::at(space, &survival.structure.pairs, rates, arrived, index).back(out_bar, inputs_bar, rates_bar);
+                        if class.steady_rates.is_none() {
+                            survival.event_rates_back(class.flow.epoch(spot.cell), spot.age, rates_bar, &mut bar.flow.survival);
+                            rates_bar.fill(space.zero());
+                        }
+                    }
+                    Action::Pass => inputs_bar[..lanes].copy_from_slice(out_bar),
+                    Action::Import => space.vector_mut(imports_bar, batch.start + index).copy_from_slice(out_bar),
+                    Action::Tip => class.tips.living_back(task.inputs[1] as usize, out_bar, &mut bar.tips, &mut bar.flow.survival.constants),
+                    Action::Fossil => class.fossil(task, spot).back(out_bar, bar),
+                    Action::Ancestor => {
+                        let fossil = class.fossil(task, spot);
+                        fossil.vector(&mut inputs_bar[..lanes]);
+                        for (lane, &lineage) in space.vector(arrived, 2 * index).iter().enumerate() {
+                            inputs_bar[lane] = inputs_bar[lane] * out_bar[lane];
+                            out_bar[lane] = out_bar[lane] * lineage;
+                        }
+                        fossil.back(out_bar, bar);
                     }
                 }
-                fossil.back(own_bar, &mut self.bar);
+            }
+        }
+        if is_join && class.steady_rates.is_some() && !survival.structure.layout.is_mk() {
+            survival.event_rates_back(0, 0.0, rates_bar, &mut bar.flow.survival);
+            rates_bar.fill(space.zero());
+        }
+    }
+
+    fn record_edges(&self, vectors: &Mutex<Vectors<S>>, (block, batch, tape): Place<S>, arrived: &[S::Lanes], arrived_bar: &[S::Lanes]) {
+        let (class, space) = (self.class, self.class.flow.space);
+        let mut vectors = vectors.lock().unwrap_or_else(PoisonError::into_inner);
+        for port in 0..2 * batch.len() {
+            let (task, node) = (&block.tasks[batch.start + port / 2], block.nodes[batch.start + port / 2].inputs[port % 2]);
+            if node != NONE {
+                let below = match task.inputs[port % 2] {
+                    input @ SHARED.. => space.vector(class.tips.listed(), (input - SHARED) as usize),
+                    input => space.vector(&tape.below, input as usize),
+                };
+                let found = [below, space.vector(arrived, port), space.vector(arrived_bar, port)];
+                vectors.record(class, (node as usize, block.class), task.age, found);
             }
         }
     }
 
-    /// Takes the derivative for one input of a task down its edge.
+    /// A shared tip has no task of its own.
     #[inline(always)]
-    fn arrive_back<const GRADIENT: bool>(
-        &mut self,
-        station: &mut Station<S>,
-        (block, index, side): (&Block, usize, usize),
-        trail: Trail<S::Lanes>,
-        (arrival, arrival_bar): (&Arrival<S>, &mut Arrival<S>),
-    ) {
-        let (class, space, input) = (self.class, self.class.flow.space, trail.tasks[index].inputs[side]);
-        let (task, kind) = (input as usize, input.wrapping_sub(SHARED) as usize);
-        if !GRADIENT && let Record::Vectors(vectors) = self.record && block.nodes[index].inputs[side] != NONE {
-            let below = if input < SHARED { space.vector(trail.below, task) } else { space.vector(class.tips.listed(), kind) };
-            let (above, outside) = self.spare[..2 * space.lanes()].split_at_mut(space.lanes());
-            above.copy_from_slice(&arrival.vector);
-            outside.copy_from_slice(&arrival_bar.vector);
-            let node = (block.nodes[index].inputs[side] as usize, block.class);
-            let mut vectors = vectors.lock().unwrap_or_else(PoisonError::into_inner);
-            vectors.record(class, node, station.spot.age, [below, above, outside]);
-        }
-        if input < SHARED {
-            let (from, vector_bar) = (trail.cells[task] as usize, space.vector_mut(&mut self.vectors_bar, task));
-            self.has_fallen[task] = station.is_far(from);
-            if station.is_far(from) {
-                let fallen = (space.vector(trail.fallen, task), vector_bar);
-                station.transfer_back(from, fallen, (arrival, arrival_bar), GRADIENT.then_some(&mut self.bar.flow));
-            } else {
-                rarely(S::SMALL);
-                vector_bar.copy_from_slice(&arrival_bar.vector);
-                class.flow.walk_back(vector_bar, &mut self.walks[side], &mut self.bar.flow);
+    fn record_tips(&mut self, marginals: &Marginals, (block, batch, tape): Place<S>, carrier: &mut Carrier<S>, ports_bar: &mut Ports<S::Lanes>) {
+        let (class, space) = (self.class, self.class.flow.space);
+        for side in 0..block.tasks[batch.start].action.arrivals() {
+            for (index, task) in batch.clone().enumerate() {
+                let Some(kind) = block.tasks[task].inputs[side].checked_sub(SHARED) else { continue };
+                let (node, tip) = (block.nodes[task].inputs[side], space.vector(class.tips.listed(), kind as usize));
+                if let Some(state) = class.only_states[kind as usize] {
+                    marginals[node as usize * class.states() + state].store(1f64.to_bits(), Ordering::Relaxed);
+                } else {
+                    let top = (2 * index + side, spot(&block.tasks, &tape.cells, task));
+                    class.record(marginals, node, tip, carrier.tip_bar(top, tip, ports_bar, &mut self.bar.flow));
+                }
             }
-        } else if GRADIENT {
-            station.tip_back(kind, (arrival, arrival_bar), &mut self.bar.flow);
-        } else if let Record::Marginals(marginals) = self.record {
-            // A shared tip has no task of its own.
-            let (node, tip) = (block.nodes[index].inputs[side], space.vector(class.tips.listed(), kind));
-            if let Some(state) = class.only_states[kind] {
-                return marginals[node as usize * class.states() + state].store(1f64.to_bits(), Ordering::Relaxed);
-            }
-            let tip_bar = space.vector_mut(&mut self.spare, 0);
-            if station.has_matrices() {
-                station.tip_to_present((arrival, arrival_bar), tip_bar);
-            } else {
-                tip_bar.copy_from_slice(&arrival_bar.vector);
-                class.flow.walk((Spot::default(), station.spot), tip, true, &mut self.walks[side]);
-                class.flow.walk_back(tip_bar, &mut self.walks[side], &mut self.bar.flow);
-            }
-            class.record(marginals, node, tip, tip_bar);
         }
     }
 }
+
+/// A batch in its block.
+type Place<'p, S> = (&'p Block, &'p Range<usize>, &'p Tape<S>);
 
 impl<S: Space> Class<'_, S> {
     #[inline(always)]
@@ -218,8 +203,8 @@ impl<S: Space> Class<'_, S> {
         let share = 1.0 / dot(inside, outside).to_f64();
         let row = &marginals[node as usize * self.states()..][..self.states()];
         for state in 0..self.flow.space.width().min(row.len()) {
-            let joint = entries(inside)[state] * entries(outside)[state];
-            row[state].store((joint.to_f64() * share).to_bits(), Ordering::Relaxed);
+            let joint = (entries(inside)[state] * entries(outside)[state]).to_f64() * share;
+            row[state].store(if joint < 0.0 { 0 } else { joint.to_bits() }, Ordering::Relaxed);
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod back;
 mod brownian;
+mod carrier;
 mod equilibrium;
 mod evaluation;
 mod nodes;

@@ -7,14 +7,21 @@ use crate::vector::{Lanes, Real, Space, entries, entries_mut};
 /// The join of two daughters at a split. `rates` are as from [`crate::flow::Survival::event_rates`].
 #[derive(Clone, Copy)]
 pub struct Join<'a, S: Space> {
-    pub space: S,
-    pub pairs: &'a [(usize, usize)],
-    pub rates: &'a [S::Lanes],
-    pub left: &'a [S::Lanes],
-    pub right: &'a [S::Lanes],
+    space: S,
+    pairs: &'a [(usize, usize)],
+    rates: &'a [S::Lanes],
+    left: &'a [S::Lanes],
+    right: &'a [S::Lanes],
 }
 
-impl<S: Space> Join<'_, S> {
+impl<'a, S: Space> Join<'a, S> {
+    /// The join of one pair of vectors in a list.
+    #[inline(always)]
+    pub fn at(space: S, pairs: &'a [(usize, usize)], rates: &'a [S::Lanes], daughters: &'a [S::Lanes], index: usize) -> Self {
+        let (left, right) = daughters[2 * index * space.lanes()..][..2 * space.lanes()].split_at(space.lanes());
+        Self { space, pairs, rates, left, right }
+    }
+
     /// The likelihood of both daughters, if they start in a pair of states in either order.
     #[inline(always)]
     fn either_way(self, (first, second): (usize, usize)) -> S::Lanes {
@@ -35,7 +42,8 @@ impl<S: Space> Join<'_, S> {
 
     /// Sets the derivatives for the daughters, and adds those for the rates.
     #[inline(always)]
-    pub fn back(self, out_bar: &[S::Lanes], [left_bar, right_bar]: [&mut [S::Lanes]; 2], rates_bar: &mut [S::Lanes]) {
+    pub fn back(self, out_bar: &[S::Lanes], daughters_bar: &mut [S::Lanes], rates_bar: &mut [S::Lanes]) {
+        let (left_bar, right_bar) = daughters_bar.split_at_mut(self.space.lanes());
         let Self { space, pairs, rates, left, right } = self;
         for lane in 0..space.lanes() {
             let weighted = out_bar[lane] * rates[lane];

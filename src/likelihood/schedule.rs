@@ -17,7 +17,9 @@ use crate::process::Layout;
 pub const SHARED: u32 = 1 << 31;
 
 /// How many steps of neighbouring ages go together, less those that have to wait for a child.
-const WAVE: usize = 96;
+const WAVE: usize = 112;
+/// The most tasks in a batch: a part of a wave that has one action.
+pub const BATCH: usize = 64;
 
 /// A step within its block.
 #[derive(Debug, Clone, Copy)]
@@ -44,6 +46,8 @@ pub struct Block {
     pub tasks: Vec<Task>,
     pub nodes: Vec<Nodes>,
     pub imports: usize,
+    pub batches: Vec<Range<usize>>,
+    pub largest_batch: usize,
     /// The tasks whose vectors are the messages that the block writes.
     pub exports: Vec<u32>,
     pub first_message: usize,
@@ -73,7 +77,9 @@ impl Schedule {
         };
         let grids: Vec<Grid> = (0..layouts.len()).map(grid).collect();
         let (members, is_export) = pack(steps, block_size(steps.len(), layouts[0].states));
-        let mut builder = Builder { draft: &draft, is_export, places: vec![NONE; steps.len()], messages: 0 };
+        // The matrices of a batch should stay in the fastest cache.
+        let batch_size = (2048 / layouts[0].states.pow(2)).clamp(4, BATCH);
+        let mut builder = Builder { draft: &draft, is_export, places: vec![NONE; steps.len()], messages: 0, batch_size };
         let (mut blocks, mut stages) = (Vec::new(), Vec::<Range<usize>>::new());
         for (level, members) in members {
             match stages.get_mut(level as usize) {
@@ -150,6 +156,7 @@ struct Builder<'a> {
     /// By step: its wave while its block is sorted, then its task, or its message if it has one.
     places: Vec<u32>,
     messages: usize,
+    batch_size: usize,
 }
 
 impl Builder<'_> {
@@ -164,6 +171,13 @@ impl Builder<'_> {
             block.nodes.push(Nodes { own: NONE, inputs: [NONE; 2] });
             self.places[input] = block.imports as u32;
             block.imports += 1;
+        }
+        let mut start = 0;
+        let runs = order.chunk_by(|a, b| a >> 34 == b >> 34).map(<[u64]>::len);
+        for length in std::iter::once(block.imports).chain(runs).filter(|&length| length > 0) {
+            let (size, end) = (length.div_ceil(length.div_ceil(self.batch_size)), start + length);
+            block.batches.extend((start..end).step_by(size).map(|first| first..end.min(first + size)));
+            (start, block.largest_batch) = (end, block.largest_batch.max(size));
         }
         block.tasks.reserve_exact(members.len());
         block.nodes.reserve_exact(members.len());

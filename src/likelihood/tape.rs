@@ -11,8 +11,10 @@ pub struct Tape<S: Space> {
     /// The vector at the node, and the factor that normalised it.
     pub below: Vec<S::Lanes>,
     pub factors: Vec<S::Real>,
-    /// The same vector at the older end of its cell.
+    /// The same vector at the older end of its cell, or at the top of its edge if it took the direct action.
     pub fallen: Vec<S::Lanes>,
+    /// Whether the vector was taken from the node: for the direct action, or for another block.
+    pub is_direct: Vec<bool>,
 }
 
 /// Used tapes. Fresh memory from the system would cost as much as the pass that fills it.
@@ -29,7 +31,7 @@ pub fn make_room<T: Copy>(list: &mut Vec<T>, length: usize, filler: T) {
 impl<S: Space> Tape<S> {
     pub fn new(space: S, tasks: usize) -> Box<Self> {
         let spare = SPARE.try_lock().ok().and_then(|mut spare| spare.pop()?.downcast::<Self>().ok());
-        let empty = || Box::new(Self { cells: Vec::new(), below: Vec::new(), factors: Vec::new(), fallen: Vec::new() });
+        let empty = || Box::new(Self { cells: Vec::new(), below: Vec::new(), factors: Vec::new(), fallen: Vec::new(), is_direct: Vec::new() });
         let mut tape = spare.unwrap_or_else(empty);
         make_room(&mut tape.cells, tasks, 0);
         make_room(&mut tape.below, tasks * space.lanes(), space.zero());

@@ -1,105 +1,78 @@
 //! The pass up through one block, towards the root.
 
+use std::ops::Range;
+
+use super::carrier::{Carrier, spot};
 use super::evaluation::Class;
 use super::nodes::{Fossil, Join, normalise};
-use super::schedule::{Block, SHARED, Task};
+use super::schedule::{Block, Task};
 use super::steps::Action;
 use super::tape::Tape;
 use crate::error::Result;
-use crate::flow::{Arrival, Spot, Station, Walk};
-use crate::vector::algebra::is_safe;
+use crate::flow::Spot;
+use crate::vector::algebra::multiply;
 use crate::vector::{Space, vectorized};
 use crate::workers::Workers;
-
-/// The tasks of a block, with what the tape holds for them.
-#[derive(Clone, Copy)]
-pub struct Trail<'a, L> {
-    pub tasks: &'a [Task],
-    pub cells: &'a [u32],
-    pub below: &'a [L],
-    pub fallen: &'a [L],
-}
-
-impl<L> Trail<'_, L> {
-    #[inline(always)]
-    pub fn spot(&self, task: usize) -> Spot {
-        Spot { age: self.tasks[task].age, cell: self.cells[task] as usize }
-    }
-}
-
-/// Looks for an interruption often enough, but not so often that it costs anything.
-#[inline(always)]
-pub fn pace<S: Space>(station: &Station<S>, task: usize, workers: &Workers) -> Result<()> {
-    if !(S::SMALL && station.has_matrices()) && task.is_multiple_of(16) { workers.check() } else { Ok(()) }
-}
 
 impl<S: Space> Class<'_, S> {
     /// Returns the sum of the exponents taken out, or nothing if some entry came near underflow.
     pub fn pass_up(&self, block: &Block, messages: &[S::Lanes], tape: &mut Tape<S>, workers: &Workers) -> Result<Option<i64>> {
-        let (flow, space, tasks) = (&self.flow, self.flow.space, &block.tasks[..]);
-        let (mut walk, mut room) = (Walk::default(), flow.survival.event_room());
-        workers.check()?;
+        let (flow, space) = (&self.flow, self.flow.space);
+        let (mut carrier, mut room) = (Carrier::new(flow, &block.tasks, block.largest_batch), flow.survival.event_room());
+        tape.is_direct.clear();
+        tape.is_direct.resize(block.tasks.len(), false);
+        block.exports.iter().for_each(|&task| tape.is_direct[task as usize] = true);
         vectorized!(space, {
-            let size = tasks.len() * space.lanes();
-            let (cells, factors) = (&mut tape.cells[..tasks.len()], &mut tape.factors[..tasks.len()]);
-            let (below, fallen) = (&mut tape.below[..size], &mut tape.fallen[..size]);
-            for (cell, task) in cells.iter_mut().zip(tasks) {
-                *cell = flow.locate(task.age, task.bucket) as u32;
+            let (locator, lanes) = (flow.locator(), space.lanes());
+            for (cell, task) in tape.cells.iter_mut().zip(&block.tasks) {
+                *cell = locator.cell(task.age, task.bucket) as u32;
             }
-            let (mut station, mut left, mut right) = (Station::new(flow), Arrival::new(space), Arrival::new(space));
-            let (pairs, steady_rates) = (&flow.survival.structure.pairs[..], self.steady_rates.as_deref());
-            let (mut exponent, mut smallest) = (0, space.of(1.0));
-            for (index, task) in tasks.iter().enumerate() {
-                let trail = Trail { tasks, cells, below, fallen };
-                station.move_to(trail.spot(index));
-                if task.action.arrivals() > 0 {
-                    self.arrive(&station, task.inputs[0], trail, (&mut walk, false), &mut left);
-                    flow.watch(&left.vector, &mut smallest);
+            let mut exponent = 0;
+            for batch in &block.batches {
+                self.pace(batch, workers)?;
+                carrier.gather(batch.clone(), tape);
+                carrier.walk(batch.start, tape);
+                let arrived = &carrier.ports.arrived[..2 * batch.len() * lanes];
+                if !flow.keeps(arrived) {
+                    return Ok(None);
                 }
-                if task.action == Action::Join {
-                    self.arrive(&station, task.inputs[1], trail, (&mut walk, false), &mut right);
-                    flow.watch(&right.vector, &mut smallest);
-                    let rates = steady_rates.unwrap_or_else(#[inline(always)] || self.split_rates(station.spot, &mut room));
-                    Join { space, pairs, rates, left: &left.vector, right: &right.vector }.apply(space.vector_mut(below, index));
-                } else {
-                    self.act(task, station.spot, &left.vector, messages, space.vector_mut(below, index));
+                let (tasks, cells, vectors) = (&block.tasks[batch.clone()], &tape.cells[batch.clone()], batch.start * lanes..batch.end * lanes);
+                let (below, fallen) = (&mut tape.below[vectors.clone()], &mut tape.fallen[vectors]);
+                self.act((tasks, cells), arrived, (messages, &mut room), below);
+                for (index, factor) in tape.factors[batch.clone()].iter_mut().enumerate() {
+                    let taken_out;
+                    (taken_out, *factor) = normalise(space, space.vector_mut(below, index));
+                    exponent += taken_out;
                 }
-                let taken_out;
-                (taken_out, factors[index]) = normalise(space, space.vector_mut(below, index));
-                exponent += taken_out;
-                station.leave(space.vector(below, index), space.vector_mut(fallen, index));
-                pace(&station, index, workers)?;
+                let matrices = &carrier.matrices[..];
+                for index in 0..if matrices.is_empty() { 0 } else { batch.len() } {
+                    multiply(space, space.matrix(matrices, 2 * index + 1), space.vector(below, index), space.vector_mut(fallen, index));
+                }
             }
-            Ok(is_safe(space, smallest).then_some(exponent))
+            Ok(Some(exponent))
         })
     }
 
-    /// Carries an input up to the station. With `keep`, a walk is left ready for the way back.
+    /// Looks for an interruption often enough, but not so often that it costs anything.
     #[inline(always)]
-    pub fn arrive(
-        &self,
-        station: &Station<S>,
-        input: u32,
-        trail: Trail<S::Lanes>,
-        (walk, keep): (&mut Walk<S::Lanes>, bool),
-        arrival: &mut Arrival<S>,
-    ) {
-        let (space, task) = (self.flow.space, input as usize);
-        if input >= SHARED {
-            station.tip((input - SHARED) as usize, arrival);
-        } else if station.is_far(trail.cells[task] as usize) {
-            station.transfer(trail.cells[task] as usize, space.vector(trail.fallen, task), arrival);
-        } else {
-            rarely(S::SMALL);
-            let above = self.flow.walk((trail.spot(task), station.spot), space.vector(trail.below, task), keep, walk);
-            arrival.vector.copy_from_slice(space.vector(above, 0));
+    pub fn pace(&self, batch: &Range<usize>, workers: &Workers) -> Result<()> {
+        if S::SMALL && self.flow.view().has_matrices && batch.start > 0 { Ok(()) } else { workers.check() }
+    }
+
+    /// The rates of splits at an age.
+    #[inline(always)]
+    pub fn split_rates<'r>(&'r self, spot: Spot, room: &'r mut [S::Lanes]) -> &'r [S::Lanes] {
+        match &self.steady_rates {
+            Some(rates) => rates,
+            None => self.flow.survival.event_rates(self.flow.epoch(spot.cell), spot.age, room),
         }
     }
 
-    /// The rates of splits, where they vary with age.
+    /// The rates of splits, if they are the same at all ages and keep the state.
     #[inline(always)]
-    pub fn split_rates<'r>(&'r self, spot: Spot, room: &'r mut [S::Lanes]) -> &'r [S::Lanes] {
-        self.flow.survival.event_rates(self.flow.epoch(spot.cell), spot.age, room)
+    pub fn plain_rates(&self) -> Option<&[S::Lanes]> {
+        let rates = self.steady_rates.as_deref().filter(|_| self.flow.survival.structure.pairs.is_empty())?;
+        Some(self.flow.space.vector(rates, 0))
     }
 
     pub fn fossil(&self, task: &Task, spot: Spot) -> Fossil<'_, S> {
@@ -107,32 +80,38 @@ impl<S: Space> Class<'_, S> {
         Fossil::new(self, task.inputs[1] as usize, place, task.action == Action::Ancestor)
     }
 
-    /// Makes the vector of a task that is no split.
+    /// Makes the vectors of a batch from those that arrived.
     #[inline(always)]
-    fn act(&self, task: &Task, spot: Spot, arrived: &[S::Lanes], messages: &[S::Lanes], out: &mut [S::Lanes]) {
-        match task.action {
-            Action::Join | Action::Pass => out.copy_from_slice(arrived),
-            Action::Import => out.copy_from_slice(self.flow.space.vector(messages, task.inputs[1] as usize)),
-            Action::Tip => self.tips.living(task.inputs[1] as usize, out),
-            Action::Fossil | Action::Ancestor => {
-                rarely(true);
-                self.fossil(task, spot).vector(out);
-                if task.action == Action::Ancestor {
-                    for lane in 0..out.len() {
-                        out[lane] = out[lane] * arrived[lane];
+    fn act(
+        &self,
+        (tasks, cells): (&[Task], &[u32]),
+        arrived: &[S::Lanes],
+        (messages, room): (&[S::Lanes], &mut [S::Lanes]),
+        below: &mut [S::Lanes],
+    ) {
+        let (space, pairs) = (self.flow.space, &self.flow.survival.structure.pairs[..]);
+        if let Some(rates) = self.plain_rates().filter(|_| tasks[0].action == Action::Join) {
+            for index in 0..tasks.len() {
+                Join::at(space, &[], rates, arrived, index).apply(space.vector_mut(below, index));
+            }
+            return;
+        }
+        for (index, task) in tasks.iter().enumerate() {
+            let (out, lineage) = (space.vector_mut(below, index), space.vector(arrived, 2 * index));
+            match task.action {
+                Action::Join => Join::at(space, pairs, self.split_rates(spot(tasks, cells, index), room), arrived, index).apply(out),
+                Action::Pass => out.copy_from_slice(lineage),
+                Action::Import => out.copy_from_slice(space.vector(messages, task.inputs[1] as usize)),
+                Action::Tip => self.tips.living(task.inputs[1] as usize, out),
+                Action::Fossil | Action::Ancestor => {
+                    self.fossil(task, spot(tasks, cells, index)).vector(out);
+                    if task.action == Action::Ancestor {
+                        for (out, &lineage) in out.iter_mut().zip(lineage) {
+                            *out = *out * lineage;
+                        }
                     }
                 }
             }
         }
-    }
-}
-
-/// Tells the compiler that a branch is seldom taken, so that it keeps its registers for the others.
-#[inline(always)]
-pub fn rarely(is_rare: bool) {
-    #[cold]
-    fn cold() {}
-    if is_rare {
-        cold();
     }
 }

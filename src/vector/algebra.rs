@@ -67,12 +67,8 @@ pub fn is_in_range<S: Space>(space: S, values: &[S::Lanes]) -> bool {
     for &value in rest {
         smallest[0] = smallest[0].smaller_unless_zero(value);
     }
-    is_safe(space, smallest[0].smaller_unless_zero(smallest[1]))
-}
-
-#[inline(always)]
-pub fn is_safe<S: Space>(space: S, smallest: S::Lanes) -> bool {
-    (space.of(S::Real::SMALLEST_SAFE) - smallest).largest() <= 0.0.into()
+    let lack = space.of(S::Real::SMALLEST_SAFE) - smallest[0].smaller_unless_zero(smallest[1]);
+    lack.largest() <= 0.0.into()
 }
 
 pub fn identity<S: Space>(space: S) -> Vec<S::Lanes> {
@@ -214,16 +210,20 @@ impl Window {
         let (start, length) = (any.filled(self.start.into()), any.filled(self.length.into()));
         let mut factor = any.filled(self.factor.into());
         let mut first = 0;
+        while first < kept && self.start == 0.0 {
+            scale(&mut polynomial[first..first + size], factor);
+            (first, factor) = (first + size, factor * length);
+        }
         while first < kept {
             for lane in 0..size {
                 let mut index = polynomial.len() - size + lane;
                 let mut sum = polynomial[index];
-                while index >= first + size && self.start != 0.0 {
+                while index >= first + size {
                     index -= size;
                     sum = sum.times_plus(start, polynomial[index]);
                     polynomial[index] = sum;
                 }
-                polynomial[first + lane] = polynomial[first + lane] * factor;
+                polynomial[first + lane] = sum * factor;
             }
             factor = factor * length;
             first += size;

@@ -11,7 +11,7 @@ mod pair;
 mod room;
 mod wide;
 
-use std::ops::{Add, AddAssign, Mul, Sub};
+use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4, f64x8};
@@ -31,7 +31,7 @@ impl<T> Arithmetic for T where
 {
 }
 
-pub trait Real: Arithmetic + PartialOrd + From<f64> + Into<Wide> {
+pub trait Real: Arithmetic + Div<Output = Self> + PartialOrd + From<f64> + Into<Wide> {
     /// Entries that are smaller than this, but not 0, could underflow unseen in the products that follow.
     const SMALLEST_SAFE: f64;
     fn from_wide(value: Wide) -> Self;

@@ -5,12 +5,19 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4, f64x8};
 
-use super::{Lanes, Space};
+use super::{Lanes, Space, entries_mut};
 
 pub trait Pair<L>: 'static + Copy + Send + Sync {
     fn new(halves: [L; 2]) -> Self;
     fn halves(self) -> [L; 2];
+    fn times(self, factor: Self) -> Self;
     fn times_plus(self, factor: Self, addend: Self) -> Self;
+
+    /// Writes the halves to `out`.
+    #[inline(always)]
+    fn store(self, out: &mut [L]) {
+        [out[0], out[1]] = self.halves();
+    }
 }
 
 pub type Pairs<S> = <<S as Space>::Lanes as Lanes>::Pair;
@@ -24,6 +31,11 @@ impl<L: Lanes> Pair<L> for [L; 2] {
     #[inline(always)]
     fn halves(self) -> Self {
         self
+    }
+
+    #[inline(always)]
+    fn times(self, factor: Self) -> Self {
+        [self[0] * factor[0], self[1] * factor[1]]
     }
 
     #[inline(always)]
@@ -49,6 +61,16 @@ macro_rules! float_pair {
             #[inline(always)]
             fn times_plus(self, factor: Self, addend: Self) -> Self {
                 self.mul_add(factor, addend)
+            }
+
+            #[inline(always)]
+            fn times(self, factor: Self) -> Self {
+                self * factor
+            }
+
+            #[inline(always)]
+            fn store(self, out: &mut [$half<I>]) {
+                self.store_slice(entries_mut(out));
             }
         }
     };
