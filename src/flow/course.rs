@@ -55,7 +55,12 @@ impl<'a, S: Space> Course<'a, S> {
         let flow = self.flow;
         let spot = |age, bucket| Spot { age, cell: flow.locator().cell(age, bucket) };
         self.ages = (edge.age, edge.top);
-        flow.walk((spot(edge.age, edge.bucket), spot(edge.top, edge.top_bucket)), below, true, &mut self.walk);
+        flow.walk(
+            (spot(edge.age, edge.bucket), spot(edge.top, edge.top_bucket)),
+            below,
+            true,
+            &mut self.walk,
+        );
     }
 
     /// After `climb`: follows the outside vector down from its value at the top.

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::series::Generator;
 use super::{Flow, FlowGradient, Spot};
-use crate::vector::{Space, vectorized};
 use crate::vector::algebra::Window;
+use crate::vector::{Space, vectorized};
 
 /// The part of an edge in one cell.
 pub(super) struct Piece {
@@ -63,14 +63,25 @@ impl<S: Space> Flow<'_, S> {
                 }
                 let (cell, source) = (&self.cells[index], &self.sources[index]);
                 let (start, end) = (foot.age.max(cell.start), top.age.min(cell.end));
-                let window = Window::of_rate((start - cell.start) * cell.per_width, (end - start) * cell.per_width);
-                let (generator, first_term) = (Generator { start: generators.len(), ..source.generator }, terms.len());
+                let window =
+                    Window::of_rate((start - cell.start) * cell.per_width, (end - start) * cell.per_width);
+                let (generator, first_term) =
+                    (Generator { start: generators.len(), ..source.generator }, terms.len());
                 if let Some(pulse) = source.pulse {
                     terms.extend_from_slice(value);
                     self.survival.cross(pulse, &terms[first_term..], value);
                 } else if end > start {
-                    series.restrict(source.generator.parts(&self.tables.generators), window, generator, generators);
-                    let stop = if keep { source.stop.for_any_vector(source.norm * window.length) } else { source.stop };
+                    series.restrict(
+                        source.generator.parts(&self.tables.generators),
+                        window,
+                        generator,
+                        generators,
+                    );
+                    let stop = if keep {
+                        source.stop.for_any_vector(source.norm * window.length)
+                    } else {
+                        source.stop
+                    };
                     series.expand::<1>(generator.parts(generators), stop, (value, 1), terms);
                 } else {
                     continue;
@@ -85,7 +96,12 @@ impl<S: Space> Flow<'_, S> {
 
     /// Takes `value_bar` from the top of the edge last walked to its foot.
     #[inline(never)]
-    pub fn walk_back(&self, value_bar: &mut [S::Lanes], walk: &mut Walk<S::Lanes>, bar: &mut FlowGradient<S>) {
+    pub fn walk_back(
+        &self,
+        value_bar: &mut [S::Lanes],
+        walk: &mut Walk<S::Lanes>,
+        bar: &mut FlowGradient<S>,
+    ) {
         vectorized!(self.space, { self.pieces_back(value_bar, walk, bar) });
     }
 

@@ -22,7 +22,13 @@ struct Rooms<L> {
 impl<L> Rooms<L> {
     fn new(whole: Vec<L>) -> Self {
         let empty = Vec::new;
-        Self { generator: empty(), generator_bar: empty(), terms: [empty(), empty()], terms_bar: [empty(), empty()], whole }
+        Self {
+            generator: empty(),
+            generator_bar: empty(),
+            terms: [empty(), empty()],
+            terms_bar: [empty(), empty()],
+            whole,
+        }
     }
 }
 
@@ -40,7 +46,8 @@ impl<S: Space> Flow<'_, S> {
             let (source, first_tip) = (self.sources[index], self.tables.tips.len());
             if let Some(transfers) = self.transfers {
                 if let Some(pulse) = source.pulse {
-                    for (younger, older) in unit.chunks_exact(lanes).zip(rooms.whole.chunks_exact_mut(lanes)) {
+                    for (younger, older) in unit.chunks_exact(lanes).zip(rooms.whole.chunks_exact_mut(lanes))
+                    {
                         self.survival.cross(pulse, younger, older);
                     }
                 } else {
@@ -58,7 +65,10 @@ impl<S: Space> Flow<'_, S> {
                     self.survival.cross(pulse, space.vector(&self.tables.tips[first_tip..], kind), older);
                 }
             } else if self.kinds > 0 {
-                let (generator, stop) = (source.generator.parts(&self.tables.generators), source.stop.for_any_vector(source.norm));
+                let (generator, stop) = (
+                    source.generator.parts(&self.tables.generators),
+                    source.stop.for_any_vector(source.norm),
+                );
                 series.expand::<1>(generator, stop, (&mut tips, self.kinds), &mut self.tables.tips);
             }
             self.cells[index].tips = first_tip..self.tables.tips.len();
@@ -124,8 +134,12 @@ impl<S: Space> Flow<'_, S> {
         let space = self.space;
         for (side, terms) in both.iter_mut().enumerate() {
             terms.resize(polynomial.len(), space.zero());
-            for (matrix, pairs) in terms.chunks_exact_mut(space.square()).zip(polynomial.chunks_exact(space.square())) {
-                for (halves, pair) in matrix.as_chunks_mut().0.iter_mut().zip(&pairs[side * space.square() / 2..]) {
+            for (matrix, pairs) in
+                terms.chunks_exact_mut(space.square()).zip(polynomial.chunks_exact(space.square()))
+            {
+                for (halves, pair) in
+                    matrix.as_chunks_mut().0.iter_mut().zip(&pairs[side * space.square() / 2..])
+                {
                     *halves = pair.halves();
                 }
             }
@@ -143,7 +157,8 @@ impl<S: Space> Flow<'_, S> {
                 transfers.fill_back(space, &self.tables.transfers, &mut bar.cells.transfers);
             }
             for (index, (cell, source)) in self.cells.iter().zip(&self.sources).enumerate().rev() {
-                let (tips, terms_bar) = (&self.tables.tips[cell.tips.clone()], &mut bar.cells.tips[cell.tips.clone()]);
+                let (tips, terms_bar) =
+                    (&self.tables.tips[cell.tips.clone()], &mut bar.cells.tips[cell.tips.clone()]);
                 if let Some(transfers) = self.transfers {
                     let whole = space.matrix(&self.tables.transfers, transfers.whole(index));
                     let whole_bar = space.matrix_mut(&mut bar.cells.transfers, transfers.whole(index));
@@ -153,7 +168,12 @@ impl<S: Space> Flow<'_, S> {
                     }
                     tips_bar.copy_from_slice(terms_bar);
                     match source.pulse {
-                        Some(pulse) => self.cross_all_back(pulse, &identity(space), whole_bar, &mut bar.survival.constants),
+                        Some(pulse) => self.cross_all_back(
+                            pulse,
+                            &identity(space),
+                            whole_bar,
+                            &mut bar.survival.constants,
+                        ),
                         None => self.fill_matrices_back(index, transfers.whole(index), &mut rooms, bar),
                     }
                 } else if let Some(pulse) = source.pulse {
@@ -169,14 +189,24 @@ impl<S: Space> Flow<'_, S> {
                 if source.pulse.is_none() {
                     let segment = &self.survival.segments[source.segment];
                     let whole_bar = segment.generator.parts_mut(&mut bar.survival.generators);
-                    series.restrict_back(whole_bar, window(segment, cell), source.generator.parts_mut(&mut bar.cells.generators));
+                    series.restrict_back(
+                        whole_bar,
+                        window(segment, cell),
+                        source.generator.parts_mut(&mut bar.cells.generators),
+                    );
                 }
             }
         });
         tips_bar
     }
 
-    fn cross_all_back(&self, pulse: usize, younger: &[S::Lanes], values_bar: &mut [S::Lanes], constants_bar: &mut [S::Real]) {
+    fn cross_all_back(
+        &self,
+        pulse: usize,
+        younger: &[S::Lanes],
+        values_bar: &mut [S::Lanes],
+        constants_bar: &mut [S::Real],
+    ) {
         let lanes = self.space.lanes();
         for (younger, value_bar) in younger.chunks(lanes).zip(values_bar.chunks_mut(lanes)) {
             self.survival.cross_back(pulse, younger, value_bar, constants_bar);
@@ -184,7 +214,13 @@ impl<S: Space> Flow<'_, S> {
     }
 
     #[inline(always)]
-    fn fill_matrices_back(&self, index: usize, whole: usize, rooms: &mut Rooms<S::Lanes>, bar: &mut FlowGradient<S>) {
+    fn fill_matrices_back(
+        &self,
+        index: usize,
+        whole: usize,
+        rooms: &mut Rooms<S::Lanes>,
+        bar: &mut FlowGradient<S>,
+    ) {
         let (space, series, bar) = (self.space, self.survival.series(), &mut bar.cells);
         let (range, generator) = (self.cells[index].matrices.clone(), self.sources[index].generator);
         self.unpack(&self.tables.matrices[range.clone()], &mut rooms.terms);
@@ -199,13 +235,21 @@ impl<S: Space> Flow<'_, S> {
                 generator.parts_mut(&mut bar.generators),
                 space.matrix_mut(&mut bar.transfers, whole),
             ),
-            (reversed.parts(&rooms.generator), reversed.parts_mut(&mut rooms.generator_bar), &mut rooms.whole[..]),
+            (
+                reversed.parts(&rooms.generator),
+                reversed.parts_mut(&mut rooms.generator_bar),
+                &mut rooms.whole[..],
+            ),
         ];
         for (side, (generator, generator_bar, sum_bar)) in sides.into_iter().enumerate() {
             let terms = (&rooms.terms[side][..], &mut rooms.terms_bar[side][..]);
             series.expand_back(generator, generator_bar, (sum_bar, space.width()), terms);
         }
         transpose(space, reversed.parts_mut(&mut rooms.generator_bar).1);
-        series.restrict_back(generator.parts_mut(&mut bar.generators), BACKWARDS, reversed.parts_mut(&mut rooms.generator_bar));
+        series.restrict_back(
+            generator.parts_mut(&mut bar.generators),
+            BACKWARDS,
+            reversed.parts_mut(&mut rooms.generator_bar),
+        );
     }
 }

@@ -10,7 +10,7 @@ pub struct Edge {
 }
 
 /// What an edge within one cell costs beyond one that crosses cells, over what a cell costs.
-const DIRECT_EDGE_PER_CELL: f64 = 0.03;
+const DIRECT_EDGE_PER_CELL: f64 = 0.02;
 /// A cell also has to be fetched once for every so many edges.
 const EDGES_PER_FETCH: f64 = 100_000.0;
 const BINS: usize = 32;
@@ -50,7 +50,7 @@ impl Grid {
         // In cells of width h, a share h / (2 * length) of the edges stays inside one. That cost and the
         // cost of the cells have their least sum at this number of cells.
         let edges: usize = counts.iter().sum();
-        let cost = tune("A", DIRECT_EDGE_PER_CELL) / (1.0 + edges as f64 / tune("B", EDGES_PER_FETCH));
+        let cost = DIRECT_EDGE_PER_CELL / (1.0 + edges as f64 / EDGES_PER_FETCH);
         let mut cells_below = [0.0; BINS + 1];
         for (bin, &count) in counts.iter().enumerate() {
             let width = horizon * (2 * bin + 1) as f64 / (BINS * BINS) as f64;
@@ -83,8 +83,4 @@ impl Grid {
         let share = (cells - self.cells_below[bin]) / (self.cells_below[bin + 1] - self.cells_below[bin]);
         ((bin * bin) as f64 + share * (2 * bin + 1) as f64) * self.horizon / (BINS * BINS) as f64
     }
-}
-
-pub fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }

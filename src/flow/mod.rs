@@ -26,10 +26,10 @@ pub use cells::{Flow, FlowGradient, Spot};
 pub use course::{Course, Point, Stays};
 pub use curve::{SurvivalPiece, survival_curve};
 pub use direct::Walk;
-pub use view::View;
 pub use grid::{Edge, Grid};
 pub use structure::Structure;
 pub use survival::{RATE_TIMES_AGE_LIMIT, Survival};
+pub use view::View;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Accuracy {
@@ -49,6 +49,6 @@ impl Default for Accuracy {
 impl Accuracy {
     /// The accuracy that each of so many steps needs.
     fn shared_by(self, steps: f64) -> Self {
-        Self { tolerance: (2.0 * self.tolerance / steps.max(2000.0)).max(1e-13), ..self }
+        Self { tolerance: (5.0 * self.tolerance / steps.max(2000.0)).max(1e-13), ..self }
     }
 }

@@ -235,7 +235,13 @@ impl<S: Space> Series<'_, S> {
             }
         };
         // Growing the list for each term would cost as much as the term.
-        let growth = if let Stop::After(count) = stop { count } else if S::SMALL { 16 } else { 4 } * size;
+        let growth = if let Stop::After(count) = stop {
+            count
+        } else if S::SMALL {
+            16
+        } else {
+            4
+        } * size;
         terms.resize(start + growth, space.zero());
         terms[start..start + size].copy_from_slice(value);
         let mut length = Length { all: 1, needed: 1 };

@@ -5,7 +5,9 @@
 
 use std::hint::select_unpredictable;
 
-use crate::vector::algebra::{add_outer, add_scaled, add_transposed, identity, multiply, multiply_transposed, scale};
+use crate::vector::algebra::{
+    add_outer, add_scaled, add_transposed, identity, multiply, multiply_transposed, scale,
+};
 use crate::vector::{Lanes, Space, entries};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -46,7 +48,10 @@ impl Transfers {
     pub fn route(self, from: usize, to: usize) -> (usize, usize) {
         let (first, second) = self.factors(from + 1, to);
         let is_back = from == to;
-        (select_unpredictable(is_back, self.inverse(to), first), select_unpredictable(is_back, to * self.stride, second))
+        (
+            select_unpredictable(is_back, self.inverse(to), first),
+            select_unpredictable(is_back, to * self.stride, second),
+        )
     }
 
     /// The two matrices, in the order of use, that lead from the start of one cell to that of another.
@@ -81,7 +86,8 @@ impl Transfers {
     pub fn fill<S: Space>(self, space: S, table: &mut [S::Lanes]) {
         let mut room = space.zeros(space.width());
         for cell in 0..self.cells {
-            let (bound, rest) = table[self.bound(cell) * space.square()..][..3 * space.square()].split_at_mut(space.square());
+            let (bound, rest) =
+                table[self.bound(cell) * space.square()..][..3 * space.square()].split_at_mut(space.square());
             let (inverse, whole) = rest.split_at_mut(space.square());
             invert(space, whole, (inverse, bound), space.matrix_mut(&mut room, 0));
         }
@@ -96,12 +102,7 @@ impl Transfers {
     }
 
     #[inline(always)]
-    pub fn fill_back<S: Space>(
-        self,
-        space: S,
-        table: &[S::Lanes],
-        table_bar: &mut [S::Lanes],
-    ) {
+    pub fn fill_back<S: Space>(self, space: S, table: &[S::Lanes], table_bar: &mut [S::Lanes]) {
         let mut room = space.zeros(space.width());
         for [product, left, right] in self.products().into_iter().rev() {
             let product_bar = space.matrix_mut(&mut room, 0);
@@ -122,9 +123,19 @@ impl Transfers {
             // The derivative for W is -W⁻ᵀ (that for W⁻¹) W⁻ᵀ.
             let (inverse, room) = (space.matrix(table, self.inverse(cell)), space.vector_mut(&mut room, 0));
             for column in 0..space.width() {
-                multiply_transposed(space, inverse, space.vector(space.matrix(table_bar, self.inverse(cell)), column), room);
+                multiply_transposed(
+                    space,
+                    inverse,
+                    space.vector(space.matrix(table_bar, self.inverse(cell)), column),
+                    room,
+                );
                 scale(room, space.of(-1.0));
-                add_outer(space, space.matrix_mut(table_bar, self.whole(cell)), room, space.vector(inverse, column));
+                add_outer(
+                    space,
+                    space.matrix_mut(table_bar, self.whole(cell)),
+                    room,
+                    space.vector(inverse, column),
+                );
             }
         }
     }
@@ -135,7 +146,12 @@ impl Transfers {
 /// The flow over a cell is near enough to diagonal to need no pivoting. Should it not be, the inverse is 0,
 /// which fails the bound, so that edges inside the cell take the direct action.
 #[inline(always)]
-fn invert<S: Space>(space: S, whole: &[S::Lanes], (inverse, bound): (&mut [S::Lanes], &mut [S::Lanes]), room: &mut [S::Lanes]) {
+fn invert<S: Space>(
+    space: S,
+    whole: &[S::Lanes],
+    (inverse, bound): (&mut [S::Lanes], &mut [S::Lanes]),
+    room: &mut [S::Lanes],
+) {
     let (width, lanes) = (space.width(), space.lanes());
     room.copy_from_slice(whole);
     for pivot in 0..width {
@@ -161,7 +177,11 @@ fn invert<S: Space>(space: S, whole: &[S::Lanes], (inverse, bound): (&mut [S::La
     bound.fill(space.zero());
     for column in 0..width {
         for (row, &entry) in entries(space.vector(inverse, column)).iter().enumerate() {
-            add_scaled(space.vector_mut(bound, column), space.vector(room, row), space.splat(entry).magnitude());
+            add_scaled(
+                space.vector_mut(bound, column),
+                space.vector(room, row),
+                space.splat(entry).magnitude(),
+            );
         }
     }
 }

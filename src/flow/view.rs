@@ -55,7 +55,10 @@ impl<S: Space> View<'_, S> {
     #[inline(always)]
     fn parts(&self, spot: Spot) -> [Pairs<S>; 2] {
         let cell = &self.cells[spot.cell];
-        [self.spread((spot.age - cell.start) * cell.per_width), self.spread((cell.end - spot.age) * cell.per_width)]
+        [
+            self.spread((spot.age - cell.start) * cell.per_width),
+            self.spread((cell.end - spot.age) * cell.per_width),
+        ]
     }
 
     /// Writes the rise at an age, and then the fall.
@@ -121,7 +124,13 @@ impl<S: Space> View<'_, S> {
     }
 
     #[inline(always)]
-    pub fn transfer(&self, route: (usize, usize), fallen: &[S::Lanes], between: &mut [S::Lanes], entering: &mut [S::Lanes]) {
+    pub fn transfer(
+        &self,
+        route: (usize, usize),
+        fallen: &[S::Lanes],
+        between: &mut [S::Lanes],
+        entering: &mut [S::Lanes],
+    ) {
         let space = self.space;
         multiply(space, space.matrix(self.table, route.0), fallen, between);
         multiply(space, space.matrix(self.table, route.1), between, entering);
@@ -142,19 +151,36 @@ impl<S: Space> View<'_, S> {
 
     /// Adds the derivative for one matrix of a route, given what went in and the derivative for what came out.
     #[inline(always)]
-    pub fn factor_back(&self, factor: usize, vector: &[S::Lanes], product_bar: &[S::Lanes], bar: &mut FlowGradient<S>) {
+    pub fn factor_back(
+        &self,
+        factor: usize,
+        vector: &[S::Lanes],
+        product_bar: &[S::Lanes],
+        bar: &mut FlowGradient<S>,
+    ) {
         add_outer(self.space, self.space.matrix_mut(&mut bar.cells.transfers, factor), product_bar, vector);
     }
 
     /// An edge inside one cell has to go back through it. Whether every entry came out with enough digits.
     #[inline(always)]
-    pub fn kept_digits(&self, cell: usize, fallen: &[S::Lanes], arrived: &[S::Lanes], room: &mut [S::Lanes]) -> bool {
+    pub fn kept_digits(
+        &self,
+        cell: usize,
+        fallen: &[S::Lanes],
+        arrived: &[S::Lanes],
+        room: &mut [S::Lanes],
+    ) -> bool {
         let space = self.space;
         multiply(space, space.matrix(self.table, self.transfers.bound(cell)), fallen, room);
-        let floor = if S::SMALL { space.zero() } else { space.splat(largest_magnitude(arrived)) * space.of(self.negligible) };
+        let floor = if S::SMALL {
+            space.zero()
+        } else {
+            space.splat(largest_magnitude(arrived)) * space.of(self.negligible)
+        };
         let mut excess = space.zero();
         for lane in 0..space.lanes() {
-            excess = excess.larger(room[lane] - (arrived[lane].magnitude() + floor) * space.of(MOST_CANCELLATION));
+            excess =
+                excess.larger(room[lane] - (arrived[lane].magnitude() + floor) * space.of(MOST_CANCELLATION));
         }
         excess.largest() <= 0.0.into()
     }
@@ -166,7 +192,13 @@ impl<S: Space> View<'_, S> {
     }
 
     #[inline(always)]
-    pub fn entering_tip_back(&self, kind: usize, cell: usize, entering_bar: &[S::Lanes], bar: &mut FlowGradient<S>) {
+    pub fn entering_tip_back(
+        &self,
+        kind: usize,
+        cell: usize,
+        entering_bar: &[S::Lanes],
+        bar: &mut FlowGradient<S>,
+    ) {
         let first = self.cells[cell].tips.start + kind * self.space.lanes();
         add(&mut bar.cells.tips[first..][..self.space.lanes()], entering_bar);
     }
@@ -187,7 +219,9 @@ impl<S: Space> View<'_, S> {
     pub fn tip_back(&self, kind: usize, spot: Spot, out_bar: &[S::Lanes], bar: &mut FlowGradient<S>) {
         let (space, at) = (self.space, self.parts(spot)[0].halves()[0]);
         let mut power = space.of(1.0);
-        for term_bar in bar.cells.tips[self.cells[spot.cell].tips.clone()].chunks_exact_mut(self.kinds * space.lanes()) {
+        for term_bar in
+            bar.cells.tips[self.cells[spot.cell].tips.clone()].chunks_exact_mut(self.kinds * space.lanes())
+        {
             add_scaled(space.vector_mut(term_bar, kind), out_bar, power);
             power = power * at;
         }

@@ -46,11 +46,25 @@ pub struct Returner<'a, S: Space> {
 impl<'a, S: Space> Returner<'a, S> {
     pub fn new(class: &'a Class<'a, S>, record: Record<'a, S>) -> Self {
         let (bar, rates) = (class.blank_gradient(), class.flow.survival.event_room());
-        Self { class, record, bar, tasks_bar: Vec::new(), made_bar: Vec::new(), rates_bar: rates.clone(), rates }
+        Self {
+            class,
+            record,
+            bar,
+            tasks_bar: Vec::new(),
+            made_bar: Vec::new(),
+            rates_bar: rates.clone(),
+            rates,
+        }
     }
 
     /// Returns the derivatives for the block's imports.
-    pub fn pass_back(&mut self, block: &Block, tape: &Tape<S>, messages_bar: &[S::Lanes], workers: &Workers) -> Result<Vec<S::Lanes>> {
+    pub fn pass_back(
+        &mut self,
+        block: &Block,
+        tape: &Tape<S>,
+        messages_bar: &[S::Lanes],
+        workers: &Workers,
+    ) -> Result<Vec<S::Lanes>> {
         let (class, space) = (self.class, self.class.flow.space);
         make_room(&mut self.tasks_bar, block.tasks.len() * space.lanes(), space.zero());
         make_room(&mut self.made_bar, block.largest_batch * space.lanes(), space.zero());
@@ -59,20 +73,37 @@ impl<'a, S: Space> Returner<'a, S> {
             space.vector_mut(&mut self.tasks_bar, task as usize).copy_from_slice(message_bar);
         }
         let mut carrier = Carrier::new(&class.flow, &block.tasks, block.largest_batch);
-        let (mut ports_bar, mut imports_bar) = (Ports::new(space, block.largest_batch), space.zeros(block.imports));
+        let (mut ports_bar, mut imports_bar) =
+            (Ports::new(space, block.largest_batch), space.zeros(block.imports));
         vectorized!(space, {
+            // The pass jumps about in these. Reading them in order first brings them into the cache at once.
+            let step = (64 / size_of::<S::Lanes>()).max(1);
+            for &lanes in tape.fallen[..block.tasks.len() * space.lanes()].iter().step_by(step) {
+                std::hint::black_box(lanes);
+            }
             for batch in block.batches.iter().rev() {
                 class.pace(batch, workers)?;
                 carrier.gather(batch.clone(), tape);
                 carrier.recall(batch.start, tape);
                 self.fall_back((block, batch, tape), &carrier.matrices);
-                self.act_back((block, batch, tape), (&carrier.ports.arrived, &mut ports_bar.arrived), &mut imports_bar);
+                self.act_back(
+                    (block, batch, tape),
+                    (&carrier.ports.arrived, &mut ports_bar.arrived),
+                    &mut imports_bar,
+                );
                 if let Record::Vectors(vectors) = self.record {
-                    self.record_edges(vectors, (block, batch, tape), &carrier.ports.arrived, &ports_bar.arrived);
+                    self.record_edges(
+                        vectors,
+                        (block, batch, tape),
+                        &carrier.ports.arrived,
+                        &ports_bar.arrived,
+                    );
                 }
                 let (tasks_bar, bar) = (&mut self.tasks_bar[..], &mut self.bar.flow);
                 match self.record {
-                    Record::Gradient => carrier.carry_back::<true>((batch.clone(), tape), &mut ports_bar, tasks_bar, bar),
+                    Record::Gradient => {
+                        carrier.carry_back::<true>((batch.clone(), tape), &mut ports_bar, tasks_bar, bar)
+                    }
                     _ => carrier.carry_back::<false>((batch.clone(), tape), &mut ports_bar, tasks_bar, bar),
                 }
                 if let Record::Marginals(marginals) = self.record {
@@ -86,7 +117,8 @@ impl<'a, S: Space> Returner<'a, S> {
     /// Fills `made_bar`.
     #[inline(always)]
     fn fall_back(&mut self, (block, batch, tape): Place<S>, matrices: &[S::Lanes]) {
-        let (space, tasks_bar, made_bar) = (self.class.flow.space, &self.tasks_bar[..], &mut self.made_bar[..]);
+        let (space, tasks_bar, made_bar) =
+            (self.class.flow.space, &self.tasks_bar[..], &mut self.made_bar[..]);
         for (index, task) in batch.clone().enumerate() {
             let (task_bar, below_bar) = (space.vector(tasks_bar, task), space.vector_mut(made_bar, index));
             if tape.is_direct[task] {
@@ -95,7 +127,12 @@ impl<'a, S: Space> Returner<'a, S> {
                 multiply_transposed(space, space.matrix(matrices, 2 * index + 1), task_bar, below_bar);
             }
             if let Record::Marginals(marginals) = self.record {
-                self.class.record(marginals, block.nodes[task].own, space.vector(&tape.below, task), below_bar);
+                self.class.record(
+                    marginals,
+                    block.nodes[task].own,
+                    space.vector(&tape.below, task),
+                    below_bar,
+                );
             }
             scale(below_bar, space.splat(tape.factors[task]));
         }
@@ -116,7 +153,11 @@ impl<'a, S: Space> Returner<'a, S> {
             let mut births_bar = Room::<S>::new(space, 1);
             for index in 0..tasks.len() {
                 let daughters_bar = &mut arrived_bar[2 * index * lanes..][..2 * lanes];
-                Join::at(space, &[], rates, arrived, index).back(space.vector(made_bar, index), daughters_bar, &mut births_bar);
+                Join::at(space, &[], rates, arrived, index).back(
+                    space.vector(made_bar, index),
+                    daughters_bar,
+                    &mut births_bar,
+                );
             }
             add(rates_bar, &births_bar);
         } else {
@@ -127,15 +168,28 @@ impl<'a, S: Space> Returner<'a, S> {
                 match task.action {
                     Action::Join => {
                         let rates = class.split_rates(spot, &mut self.rates);
-                        Join::at(space, &survival.structure.pairs, rates, arrived, index).back(out_bar, inputs_bar, rates_bar);
+                        Join::at(space, &survival.structure.pairs, rates, arrived, index)
+                            .back(out_bar, inputs_bar, rates_bar);
                         if class.steady_rates.is_none() {
-                            survival.event_rates_back(class.flow.epoch(spot.cell), spot.age, rates_bar, &mut bar.flow.survival);
+                            survival.event_rates_back(
+                                class.flow.epoch(spot.cell),
+                                spot.age,
+                                rates_bar,
+                                &mut bar.flow.survival,
+                            );
                             rates_bar.fill(space.zero());
                         }
                     }
                     Action::Pass => inputs_bar[..lanes].copy_from_slice(out_bar),
-                    Action::Import => space.vector_mut(imports_bar, batch.start + index).copy_from_slice(out_bar),
-                    Action::Tip => class.tips.living_back(task.inputs[1] as usize, out_bar, &mut bar.tips, &mut bar.flow.survival.constants),
+                    Action::Import => {
+                        space.vector_mut(imports_bar, batch.start + index).copy_from_slice(out_bar)
+                    }
+                    Action::Tip => class.tips.living_back(
+                        task.inputs[1] as usize,
+                        out_bar,
+                        &mut bar.tips,
+                        &mut bar.flow.survival.constants,
+                    ),
                     Action::Fossil => class.fossil(task, spot).back(out_bar, bar),
                     Action::Ancestor => {
                         let fossil = class.fossil(task, spot);
@@ -155,11 +209,18 @@ impl<'a, S: Space> Returner<'a, S> {
         }
     }
 
-    fn record_edges(&self, vectors: &Mutex<Vectors<S>>, (block, batch, tape): Place<S>, arrived: &[S::Lanes], arrived_bar: &[S::Lanes]) {
+    fn record_edges(
+        &self,
+        vectors: &Mutex<Vectors<S>>,
+        (block, batch, tape): Place<S>,
+        arrived: &[S::Lanes],
+        arrived_bar: &[S::Lanes],
+    ) {
         let (class, space) = (self.class, self.class.flow.space);
         let mut vectors = vectors.lock().unwrap_or_else(PoisonError::into_inner);
         for port in 0..2 * batch.len() {
-            let (task, node) = (&block.tasks[batch.start + port / 2], block.nodes[batch.start + port / 2].inputs[port % 2]);
+            let (task, node) =
+                (&block.tasks[batch.start + port / 2], block.nodes[batch.start + port / 2].inputs[port % 2]);
             if node != NONE {
                 let below = match task.inputs[port % 2] {
                     input @ SHARED.. => space.vector(class.tips.listed(), (input - SHARED) as usize),
@@ -173,17 +234,30 @@ impl<'a, S: Space> Returner<'a, S> {
 
     /// A shared tip has no task of its own.
     #[inline(always)]
-    fn record_tips(&mut self, marginals: &Marginals, (block, batch, tape): Place<S>, carrier: &mut Carrier<S>, ports_bar: &mut Ports<S::Lanes>) {
+    fn record_tips(
+        &mut self,
+        marginals: &Marginals,
+        (block, batch, tape): Place<S>,
+        carrier: &mut Carrier<S>,
+        ports_bar: &mut Ports<S::Lanes>,
+    ) {
         let (class, space) = (self.class, self.class.flow.space);
         for side in 0..block.tasks[batch.start].action.arrivals() {
             for (index, task) in batch.clone().enumerate() {
                 let Some(kind) = block.tasks[task].inputs[side].checked_sub(SHARED) else { continue };
-                let (node, tip) = (block.nodes[task].inputs[side], space.vector(class.tips.listed(), kind as usize));
+                let (node, tip) =
+                    (block.nodes[task].inputs[side], space.vector(class.tips.listed(), kind as usize));
                 if let Some(state) = class.only_states[kind as usize] {
-                    marginals[node as usize * class.states() + state].store(1f64.to_bits(), Ordering::Relaxed);
+                    marginals[node as usize * class.states() + state]
+                        .store(1f64.to_bits(), Ordering::Relaxed);
                 } else {
                     let top = (2 * index + side, spot(&block.tasks, &tape.cells, task));
-                    class.record(marginals, node, tip, carrier.tip_bar(top, tip, ports_bar, &mut self.bar.flow));
+                    class.record(
+                        marginals,
+                        node,
+                        tip,
+                        carrier.tip_bar(top, tip, ports_bar, &mut self.bar.flow),
+                    );
                 }
             }
         }

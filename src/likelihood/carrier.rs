@@ -22,7 +22,11 @@ pub struct Ports<L> {
 
 impl<L> Ports<L> {
     pub fn new<S: Space<Lanes = L>>(space: S, batch: usize) -> Self {
-        Self { between: space.zeros(2 * batch), entering: space.zeros(2 * batch), arrived: space.zeros(2 * batch) }
+        Self {
+            between: space.zeros(2 * batch),
+            entering: space.zeros(2 * batch),
+            arrived: space.zeros(2 * batch),
+        }
     }
 }
 
@@ -48,7 +52,15 @@ impl<'a, S: Space> Carrier<'a, S> {
     pub fn new(flow: &'a Flow<'a, S>, tasks: &'a [Task], batch: usize) -> Self {
         let space = flow.space;
         let matrices = space.zeros(if flow.view().has_matrices { 2 * batch * space.width() } else { 0 });
-        Self { flow, tasks, matrices, ports: Ports::new(space, batch), near: [0; 2 * BATCH], near_count: 0, walk: Walk::default() }
+        Self {
+            flow,
+            tasks,
+            matrices,
+            ports: Ports::new(space, batch),
+            near: [0; 2 * BATCH],
+            near_count: 0,
+            walk: Walk::default(),
+        }
     }
 
     /// Brings each input to its port, but for those that take the direct action.
@@ -61,7 +73,11 @@ impl<'a, S: Space> Carrier<'a, S> {
         if !view.has_matrices {
             for port in (0..2 * tasks.len()).filter(|port| port % 2 < sides) {
                 if let Some(kind) = tasks[port / 2].inputs[port % 2].checked_sub(SHARED) {
-                    view.tip(kind as usize, spot(tasks, cells, port / 2), space.vector_mut(&mut self.ports.arrived, port));
+                    view.tip(
+                        kind as usize,
+                        spot(tasks, cells, port / 2),
+                        space.vector_mut(&mut self.ports.arrived, port),
+                    );
                 } else {
                     self.near[self.near_count] = port as u8;
                     self.near_count += 1;
@@ -71,11 +87,15 @@ impl<'a, S: Space> Carrier<'a, S> {
         }
         let (matrices, both) = (&mut self.matrices[..2 * tasks.len() * space.square()], 2 * space.square());
         for (index, task) in tasks.iter().enumerate() {
-            view.matrices(Spot { age: task.age, cell: cells[index] as usize }, &mut matrices[index * both..][..both]);
+            view.matrices(
+                Spot { age: task.age, cell: cells[index] as usize },
+                &mut matrices[index * both..][..both],
+            );
         }
         let size = 2 * tasks.len() * lanes;
         let Ports { between, entering, arrived } = &mut self.ports;
-        let (between, entering, arrived) = (&mut between[..size], &mut entering[..size], &mut arrived[..size]);
+        let (between, entering, arrived) =
+            (&mut between[..size], &mut entering[..size], &mut arrived[..size]);
         let (feet, fallen, mut near_count) = (&tape.cells[..], &tape.fallen[..], 0);
         for side in 0..sides.min(2) {
             for (index, task) in tasks.iter().enumerate() {
@@ -94,7 +114,8 @@ impl<'a, S: Space> Carrier<'a, S> {
         }
         self.near_count = near_count;
         for index in 0..if sides > 0 { tasks.len() } else { 0 } {
-            let (rise, ports) = (space.matrix(matrices, 2 * index), 2 * index * lanes..2 * (index + 1) * lanes);
+            let (rise, ports) =
+                (space.matrix(matrices, 2 * index), 2 * index * lanes..2 * (index + 1) * lanes);
             let (entering, arrived) = (&entering[ports.clone()], &mut arrived[ports]);
             multiply(space, rise, space.vector(entering, 0), space.vector_mut(arrived, 0));
             multiply(space, rise, space.vector(entering, 1), space.vector_mut(arrived, 1));
@@ -115,9 +136,22 @@ impl<'a, S: Space> Carrier<'a, S> {
         for index in 0..self.near_count {
             let port = self.near[index] as usize;
             let (foot, ends) = self.edge(first, port, tape);
-            let (fallen, arrived) = (space.vector_mut(&mut tape.fallen, foot), space.vector_mut(&mut self.ports.arrived, port));
-            if !view.has_matrices || !view.kept_digits(ends.0.cell, fallen, arrived, space.vector_mut(&mut self.ports.between, port)) {
-                arrived.copy_from_slice(space.vector(self.flow.walk(ends, space.vector(&tape.below, foot), false, &mut self.walk), 0));
+            let (fallen, arrived) =
+                (space.vector_mut(&mut tape.fallen, foot), space.vector_mut(&mut self.ports.arrived, port));
+            if !view.has_matrices
+                || !view.kept_digits(
+                    ends.0.cell,
+                    fallen,
+                    arrived,
+                    space.vector_mut(&mut self.ports.between, port),
+                )
+            {
+                arrived.copy_from_slice(
+                    space.vector(
+                        self.flow.walk(ends, space.vector(&tape.below, foot), false, &mut self.walk),
+                        0,
+                    ),
+                );
                 fallen.copy_from_slice(arrived);
                 tape.is_direct[foot] = true;
             }
@@ -131,7 +165,9 @@ impl<'a, S: Space> Carrier<'a, S> {
         for index in 0..std::mem::take(&mut self.near_count) {
             let (port, (foot, _)) = (self.near[index], self.edge(first, self.near[index] as usize, tape));
             if tape.is_direct[foot] {
-                space.vector_mut(&mut self.ports.arrived, port as usize).copy_from_slice(space.vector(&tape.fallen, foot));
+                space
+                    .vector_mut(&mut self.ports.arrived, port as usize)
+                    .copy_from_slice(space.vector(&tape.fallen, foot));
                 self.near[self.near_count] = port;
                 self.near_count += 1;
             }
@@ -153,7 +189,8 @@ impl<'a, S: Space> Carrier<'a, S> {
         for index in 0..self.near_count {
             let port = self.near[index] as usize;
             let (foot, ends) = self.edge(batch.start, port, tape);
-            let (arrived_bar, foot_bar) = (space.vector_mut(&mut ports_bar.arrived, port), space.vector_mut(tasks_bar, foot));
+            let (arrived_bar, foot_bar) =
+                (space.vector_mut(&mut ports_bar.arrived, port), space.vector_mut(tasks_bar, foot));
             foot_bar.copy_from_slice(arrived_bar);
             arrived_bar.fill(space.zero());
             self.flow.walk(ends, space.vector(&tape.below, foot), true, &mut self.walk);
@@ -162,17 +199,24 @@ impl<'a, S: Space> Carrier<'a, S> {
         if !view.has_matrices {
             for port in (0..2 * tasks.len()).filter(|port| GRADIENT && port % 2 < sides) {
                 if let Some(kind) = tasks[port / 2].inputs[port % 2].checked_sub(SHARED) {
-                    view.tip_back(kind as usize, spot(tasks, cells, port / 2), space.vector(&ports_bar.arrived, port), bar);
+                    view.tip_back(
+                        kind as usize,
+                        spot(tasks, cells, port / 2),
+                        space.vector(&ports_bar.arrived, port),
+                        bar,
+                    );
                 }
             }
             return;
         }
         self.rise_back::<GRADIENT>(view, (batch, tape), ports_bar, tasks_bar, bar);
-        let (between, between_bar, entering_bar) = (&self.ports.between[..], &mut ports_bar.between[..], &ports_bar.entering[..]);
+        let (between, between_bar, entering_bar) =
+            (&self.ports.between[..], &mut ports_bar.between[..], &ports_bar.entering[..]);
         for side in 0..sides.min(2) {
             for (index, task) in tasks.iter().enumerate() {
                 let (foot, to, port) = (task.inputs[side] as usize, cells[index] as usize, 2 * index + side);
-                let (between_bar, entering_bar) = (space.vector_mut(between_bar, port), space.vector(entering_bar, port));
+                let (between_bar, entering_bar) =
+                    (space.vector_mut(between_bar, port), space.vector(entering_bar, port));
                 if let Some(kind) = foot.checked_sub(SHARED as usize) {
                     if GRADIENT {
                         view.entering_tip_back(kind, to, entering_bar, bar);
@@ -204,15 +248,40 @@ impl<'a, S: Space> Carrier<'a, S> {
         let mut matrices_bar = Room::<S, 16>::new(space, if GRADIENT { 2 * space.width() } else { 0 });
         for (index, task) in batch.enumerate() {
             let rise = space.matrix(matrices, 2 * index);
-            multiply_transposed(space, rise, space.vector(arrived_bar, 2 * index), space.vector_mut(entering_bar, 2 * index));
-            multiply_transposed(space, rise, space.vector(arrived_bar, 2 * index + 1), space.vector_mut(entering_bar, 2 * index + 1));
+            multiply_transposed(
+                space,
+                rise,
+                space.vector(arrived_bar, 2 * index),
+                space.vector_mut(entering_bar, 2 * index),
+            );
+            multiply_transposed(
+                space,
+                rise,
+                space.vector(arrived_bar, 2 * index + 1),
+                space.vector_mut(entering_bar, 2 * index + 1),
+            );
             if GRADIENT {
                 matrices_bar[..2 * space.square()].fill(space.zero());
                 let (rise_bar, fall_bar) = matrices_bar.split_at_mut(space.square());
-                add_outer(space, rise_bar, space.vector(arrived_bar, 2 * index), space.vector(entering, 2 * index));
-                add_outer(space, rise_bar, space.vector(arrived_bar, 2 * index + 1), space.vector(entering, 2 * index + 1));
+                add_outer(
+                    space,
+                    rise_bar,
+                    space.vector(arrived_bar, 2 * index),
+                    space.vector(entering, 2 * index),
+                );
+                add_outer(
+                    space,
+                    rise_bar,
+                    space.vector(arrived_bar, 2 * index + 1),
+                    space.vector(entering, 2 * index + 1),
+                );
                 if !tape.is_direct[task] {
-                    add_outer(space, fall_bar, space.vector(tasks_bar, task), space.vector(&tape.below, task));
+                    add_outer(
+                        space,
+                        fall_bar,
+                        space.vector(tasks_bar, task),
+                        space.vector(&tape.below, task),
+                    );
                 }
                 view.matrices_back(spot(self.tasks, &tape.cells, task), &matrices_bar, polynomials_bar);
             }
@@ -231,7 +300,8 @@ impl<'a, S: Space> Carrier<'a, S> {
         let (view, space) = (self.flow.view(), self.flow.space);
         let tip_bar = space.vector_mut(&mut ports_bar.arrived, port);
         if view.has_matrices {
-            let (entering_bar, between_bar) = (space.vector(&ports_bar.entering, port), space.vector_mut(&mut ports_bar.between, port));
+            let (entering_bar, between_bar) =
+                (space.vector(&ports_bar.entering, port), space.vector_mut(&mut ports_bar.between, port));
             view.transfer_back(view.route_from_present(top.cell), entering_bar, between_bar, tip_bar);
         } else {
             self.flow.walk((Spot::default(), top), tip, true, &mut self.walk);

@@ -1,8 +1,8 @@
 //! One evaluation: the flows, the pass up, the root, and the pass back.
 
 use std::f64::consts::LN_2;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Likelihood;
 use super::back::Record;
@@ -61,11 +61,7 @@ impl<S: Space> Class<'_, S> {
         entries(vector)[..self.states()].iter().map(|&entry| entry.into()).collect()
     }
 
-    fn gradient(
-        &self,
-        mut bar: ClassGradient<S>,
-        origin: Option<&Origin>,
-    ) -> Process {
+    fn gradient(&self, mut bar: ClassGradient<S>, origin: Option<&Origin>) -> Process {
         let (space, survival) = (self.flow.space, &self.flow.survival);
         if let Some(origin) = origin {
             let mut survival_bar = space.zeros(1);

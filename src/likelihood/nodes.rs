@@ -17,8 +17,15 @@ pub struct Join<'a, S: Space> {
 impl<'a, S: Space> Join<'a, S> {
     /// The join of one pair of vectors in a list.
     #[inline(always)]
-    pub fn at(space: S, pairs: &'a [(usize, usize)], rates: &'a [S::Lanes], daughters: &'a [S::Lanes], index: usize) -> Self {
-        let (left, right) = daughters[2 * index * space.lanes()..][..2 * space.lanes()].split_at(space.lanes());
+    pub fn at(
+        space: S,
+        pairs: &'a [(usize, usize)],
+        rates: &'a [S::Lanes],
+        daughters: &'a [S::Lanes],
+        index: usize,
+    ) -> Self {
+        let (left, right) =
+            daughters[2 * index * space.lanes()..][..2 * space.lanes()].split_at(space.lanes());
         Self { space, pairs, rates, left, right }
     }
 

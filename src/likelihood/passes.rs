@@ -26,7 +26,12 @@ pub struct Passes<'a, S: Space> {
 }
 
 impl<'a, S: Space> Passes<'a, S> {
-    pub fn new(space: S, schedule: &'a Schedule, classes: &'a [Class<'a, S>], workers: &'a Workers<'a>) -> Self {
+    pub fn new(
+        space: S,
+        schedule: &'a Schedule,
+        classes: &'a [Class<'a, S>],
+        workers: &'a Workers<'a>,
+    ) -> Self {
         Self { space, schedule, classes, workers, messages: Vec::new(), tapes: Vec::new() }
     }
 
@@ -46,7 +51,8 @@ impl<'a, S: Space> Passes<'a, S> {
             let results = self.workers.map(stage.clone(), |block| {
                 let (exponent, tape) = self.record(block)?;
                 let exports = schedule.blocks[block].exports.iter();
-                let exports: Vec<_> = exports.flat_map(|&task| space.vector(&tape.below, task as usize)).copied().collect();
+                let exports: Vec<_> =
+                    exports.flat_map(|&task| space.vector(&tape.below, task as usize)).copied().collect();
                 if keep {
                     return Ok((exponent, exports, Some(tape)));
                 }
@@ -64,13 +70,18 @@ impl<'a, S: Space> Passes<'a, S> {
     }
 
     /// Returns the derivatives for each class.
-    pub fn back(mut self, mut messages_bar: Vec<S::Lanes>, record: Record<'a, S>) -> Result<Vec<ClassGradient<S>>> {
+    pub fn back(
+        mut self,
+        mut messages_bar: Vec<S::Lanes>,
+        record: Record<'a, S>,
+    ) -> Result<Vec<ClassGradient<S>>> {
         let Self { space, schedule, classes, workers, .. } = self;
         let count = match record {
             Record::Gradient => (schedule.blocks.len() / 8).next_power_of_two().min(MOST_PARTS),
             _ => workers.threads(),
         };
-        let mut parts: Vec<Vec<Option<Returner<S>>>> = (0..count).map(|_| classes.iter().map(|_| None).collect()).collect();
+        let mut parts: Vec<Vec<Option<Returner<S>>>> =
+            (0..count).map(|_| classes.iter().map(|_| None).collect()).collect();
         for stage in schedule.stages.iter().rev() {
             let mut shares: Vec<Vec<_>> = (0..count.min(stage.len())).map(|_| Vec::new()).collect();
             for (index, block) in stage.clone().enumerate() {
@@ -81,7 +92,8 @@ impl<'a, S: Space> Passes<'a, S> {
                 for (number, tape) in share {
                     let tape = tape.map_or_else(|| self.record(number).map(|(_, tape)| tape), Ok)?;
                     let block = &schedule.blocks[number];
-                    let returner = returners[block.class].get_or_insert_with(|| Returner::new(&classes[block.class], record));
+                    let returner = returners[block.class]
+                        .get_or_insert_with(|| Returner::new(&classes[block.class], record));
                     imports_bar.push((block, returner.pass_back(block, &tape, &messages_bar, workers)?));
                     tape.release();
                 }

@@ -79,7 +79,8 @@ impl Schedule {
         let (members, is_export) = pack(steps, block_size(steps.len(), layouts[0].states));
         // The matrices of a batch should stay in the fastest cache.
         let batch_size = (2048 / layouts[0].states.pow(2)).clamp(4, BATCH);
-        let mut builder = Builder { draft: &draft, is_export, places: vec![NONE; steps.len()], messages: 0, batch_size };
+        let mut builder =
+            Builder { draft: &draft, is_export, places: vec![NONE; steps.len()], messages: 0, batch_size };
         let (mut blocks, mut stages) = (Vec::new(), Vec::<Range<usize>>::new());
         for (level, members) in members {
             match stages.get_mut(level as usize) {
@@ -99,7 +100,12 @@ impl Schedule {
             grids,
             roots,
             origin: draft.origin,
-            last_node: draft.last_node, ancestors: steps.iter().filter(|step| step.action == Action::Ancestor).map(|step| step.node).collect(),
+            last_node: draft.last_node,
+            ancestors: steps
+                .iter()
+                .filter(|step| step.action == Action::Ancestor)
+                .map(|step| step.node)
+                .collect(),
         }
     }
 }

@@ -45,9 +45,16 @@ pub struct Vectors<S: Space> {
 
 impl<S: Space> Vectors<S> {
     /// Takes the vectors below a node, and above and outside it at `top`.
-    pub(super) fn record(&mut self, class: &Class<S>, (node, number): (usize, usize), top: f64, vectors: [&[S::Lanes]; 3]) {
+    pub(super) fn record(
+        &mut self,
+        class: &Class<S>,
+        (node, number): (usize, usize),
+        top: f64,
+        vectors: [&[S::Lanes]; 3],
+    ) {
         self.roles[node] = Some(Role { class: number as u32, is_ancestor: false });
-        for (table, vector) in [&mut self.below, &mut self.above, &mut self.outside].into_iter().zip(vectors) {
+        for (table, vector) in [&mut self.below, &mut self.above, &mut self.outside].into_iter().zip(vectors)
+        {
             if !table.is_empty() {
                 class.flow.space.vector_mut(table, node).copy_from_slice(vector);
             }

@@ -209,7 +209,11 @@ impl Drafter<'_> {
             } else if is_fossil && observations.ages[child] == age {
                 ancestors.push(child);
                 continue;
-            } else if same_class && !is_fossil && self.draft.kinds[child] < self.shared && observations.ages[child] == 0.0 {
+            } else if same_class
+                && !is_fossil
+                && self.draft.kinds[child] < self.shared
+                && observations.ages[child] == 0.0
+            {
                 daughters.push(Input::Shared(child as u32));
                 continue;
             } else {

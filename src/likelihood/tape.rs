@@ -31,7 +31,15 @@ pub fn make_room<T: Copy>(list: &mut Vec<T>, length: usize, filler: T) {
 impl<S: Space> Tape<S> {
     pub fn new(space: S, tasks: usize) -> Box<Self> {
         let spare = SPARE.try_lock().ok().and_then(|mut spare| spare.pop()?.downcast::<Self>().ok());
-        let empty = || Box::new(Self { cells: Vec::new(), below: Vec::new(), factors: Vec::new(), fallen: Vec::new(), is_direct: Vec::new() });
+        let empty = || {
+            Box::new(Self {
+                cells: Vec::new(),
+                below: Vec::new(),
+                factors: Vec::new(),
+                fallen: Vec::new(),
+                is_direct: Vec::new(),
+            })
+        };
         let mut tape = spare.unwrap_or_else(empty);
         make_room(&mut tape.cells, tasks, 0);
         make_room(&mut tape.below, tasks * space.lanes(), space.zero());

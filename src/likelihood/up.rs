@@ -16,9 +16,16 @@ use crate::workers::Workers;
 
 impl<S: Space> Class<'_, S> {
     /// Returns the sum of the exponents taken out, or nothing if some entry came near underflow.
-    pub fn pass_up(&self, block: &Block, messages: &[S::Lanes], tape: &mut Tape<S>, workers: &Workers) -> Result<Option<i64>> {
+    pub fn pass_up(
+        &self,
+        block: &Block,
+        messages: &[S::Lanes],
+        tape: &mut Tape<S>,
+        workers: &Workers,
+    ) -> Result<Option<i64>> {
         let (flow, space) = (&self.flow, self.flow.space);
-        let (mut carrier, mut room) = (Carrier::new(flow, &block.tasks, block.largest_batch), flow.survival.event_room());
+        let (mut carrier, mut room) =
+            (Carrier::new(flow, &block.tasks, block.largest_batch), flow.survival.event_room());
         tape.is_direct.clear();
         tape.is_direct.resize(block.tasks.len(), false);
         block.exports.iter().for_each(|&task| tape.is_direct[task as usize] = true);
@@ -36,7 +43,11 @@ impl<S: Space> Class<'_, S> {
                 if !flow.keeps(arrived) {
                     return Ok(None);
                 }
-                let (tasks, cells, vectors) = (&block.tasks[batch.clone()], &tape.cells[batch.clone()], batch.start * lanes..batch.end * lanes);
+                let (tasks, cells, vectors) = (
+                    &block.tasks[batch.clone()],
+                    &tape.cells[batch.clone()],
+                    batch.start * lanes..batch.end * lanes,
+                );
                 let (below, fallen) = (&mut tape.below[vectors.clone()], &mut tape.fallen[vectors]);
                 self.act((tasks, cells), arrived, (messages, &mut room), below);
                 for (index, factor) in tape.factors[batch.clone()].iter_mut().enumerate() {
@@ -46,7 +57,12 @@ impl<S: Space> Class<'_, S> {
                 }
                 let matrices = &carrier.matrices[..];
                 for index in 0..if matrices.is_empty() { 0 } else { batch.len() } {
-                    multiply(space, space.matrix(matrices, 2 * index + 1), space.vector(below, index), space.vector_mut(fallen, index));
+                    multiply(
+                        space,
+                        space.matrix(matrices, 2 * index + 1),
+                        space.vector(below, index),
+                        space.vector_mut(fallen, index),
+                    );
                 }
             }
             Ok(Some(exponent))
@@ -99,7 +115,10 @@ impl<S: Space> Class<'_, S> {
         for (index, task) in tasks.iter().enumerate() {
             let (out, lineage) = (space.vector_mut(below, index), space.vector(arrived, 2 * index));
             match task.action {
-                Action::Join => Join::at(space, pairs, self.split_rates(spot(tasks, cells, index), room), arrived, index).apply(out),
+                Action::Join => {
+                    Join::at(space, pairs, self.split_rates(spot(tasks, cells, index), room), arrived, index)
+                        .apply(out)
+                }
                 Action::Pass => out.copy_from_slice(lineage),
                 Action::Import => out.copy_from_slice(space.vector(messages, task.inputs[1] as usize)),
                 Action::Tip => self.tips.living(task.inputs[1] as usize, out),
