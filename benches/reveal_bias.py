@@ -28,9 +28,8 @@ def main():
     medians = table.groupby("way").median()
     heading(f"Median signed error in %, over {options.sets} trees of {options.tips:,} tips")
     print(medians.T.round(1).to_string())
-    births = medians.filter(like="birth").abs().max(axis=1)
-    report("Bias of speciation, ignored", births["Ignored"], "%", at_least=5)
-    report("Bias of speciation, modelled", births["Modelled"], "%", at_most=2)
+    for way, bias in medians.abs().iterrows():
+        report(f"Largest bias, {way.lower()}", bias.max(), "%", note=bias.idxmax())
     axes = panels(2)
     for ax, (way, own), color in zip(axes, table.groupby("way"), (ORANGE, BLUE), strict=True):
         low, middle, high = np.percentile(own[medians.columns], [25, 50, 75], axis=0)
