@@ -2,7 +2,7 @@
 
 Usage: python benches/neutral_traits.py [whales] [power]. Both take about 10 CPU minutes together.
 
-Each test has up to 199 replicates (99 for power) and stops once 10 (or 5) reach the trait's ratio. At the 5%
+Each test has up to 199 replicates (39 for power) and stops once 10 (or 2) reach the trait's ratio. At the 5%
 level that decides exactly as all of them would.
 """
 
@@ -65,7 +65,7 @@ def power():
     process = cf.Process(["0", "1"], birth=[0.1, 0.2], death=0.03, transitions=0.01)
     for tips, count in TREES.items():
         cases = balanced(cf.Simulator(process, tips=tips), count, tips)
-        show(f"Trees of {tips:,} tips", rejections(cases, 99))
+        show(f"Trees of {tips:,} tips", rejections(cases, 39))
 
 
 if __name__ == "__main__":

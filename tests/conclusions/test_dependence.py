@@ -107,6 +107,28 @@ def test_other_models_are_tested_against_their_own_null(model):
     assert 0 < test.neutral.max() < 25
 
 
+def test_a_model_of_ones_own_is_tested_against_ones_own_null(dependent):
+    def free(slow=1.0, fast=1.0, change=0.3):
+        return cf.Process(["a", "b"], birth=[slow, fast], transitions=change)
+
+    def flat(birth=1.0, change=0.3):
+        return free(birth, birth, change)
+
+    own = run(dependent, model=free, null=flat, sampling=None, replicates=5)
+    named = run(dependent, model=BISSE.fix({"death": 0}).tie("transition[*]"), sampling=None, replicates=5)
+    assert own.statistic == pytest.approx(named.statistic, abs=0.01) and "too few" in repr(own)
+    with pytest.raises(cf.InputError, match="is no null"):
+        run(dependent, model=BISSE, null=free, sampling=None)
+
+
+def test_a_neutral_continuous_trait_is_brownian():
+    tree = cf.Tree.from_newick("((a:1,b:1):2,c:3);")
+    model = cf.QuaSSE("constant", sampling=1, error=0.5).fix({"birth": 0.5, "death": 0, "diffusion": 2})
+    source = neutral.NeutralValues(cf.fit(model, tree, {"a": 1.0, "b": 2.0, "c": 4.0}, seed=1))
+    a, b, c = np.array([source.draw(1, number).values for number in range(2000)]).T
+    assert [np.var(a - b), np.var(a - c)] == pytest.approx([2 * 2 + 0.5, 2 * 6 + 0.5], rel=0.1)
+
+
 def test_a_test_without_a_question_is_refused(uneven):
     with pytest.raises(cf.InputError, match="nothing to test"):
         cf.dependence_test(uneven.tree, uneven.traits, model=BISSE.null(1))

@@ -10,7 +10,6 @@ from ..errors import InputError
 
 # Each name is a module of this package, whose `command` is a click command.
 COMMANDS: dict[str, str] = {
-    "bootstrap": "Get intervals for a saved fit by simulation, or merge saved runs.",
     "compare": "Fit and rank models with and without an effect of the trait.",
     "test": "Test whether a trait affects diversification, against neutral traits.",
     "adequacy": "Check whether a fitted model could have given its data.",

@@ -9,6 +9,7 @@ from ..errors import InputError
 from . import inputs, model, options
 
 replicates = options.together(
+    click.option("--versus", metavar="NAME|FILE", help="The null, as for --model. Default: the model's own."),
     click.option(
         "-n", "--replicates", type=click.IntRange(1), default=999, help="Neutral traits. Default: 999."
     ),
@@ -36,8 +37,10 @@ def command(as_json: bool, save: Path | None, overwrite: bool, **given: Any) -> 
     data, root = inputs.read_data(given), inputs.read_root(given)
     if data.traits is None:
         raise InputError("The test needs a table of traits. Give it after the tree.")
+    name = given.pop("versus")
+    null = name and model.read_model(given | {"model": name}, data.states)
     chosen = model.read_model(given, data.states)
-    result = dependence_test(data.trees[0], data.traits, model=chosen, root=root, **given)
+    result = dependence_test(data.trees[0], data.traits, model=chosen, null=null, root=root, **given)
     if save:
         result.save(save)
     options.show(result, as_json)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import TipData
+from ..data.values import TipValues
 from ..data.wording import counted
 from ..errors import InputError, OutOfRangeError
 from ..inference import summary
@@ -36,6 +37,7 @@ _MEANINGS = {
     "gamma": ("Splits lie deeper in the tree", "Splits crowd more towards the present"),
     "lineages": ("", "The count of lineages through time strays further"),
     "frequency": ("The state {} is rarer", "The state {} is commoner"),
+    "spread": ("The trait varies less", "The trait varies more"),
     "scatter": ("States are more clustered", "States are less clustered"),
 }
 
@@ -97,6 +99,8 @@ class Adequacy(Saveable):
     @property
     def notes(self) -> list[str]:
         notes = ["The model was fitted to these data, so p-values err on the side of passing it."]
+        if len(next(iter(self.values.values()))) < 40:
+            notes.append("With fewer than 39 replicates, a two-sided p-value cannot reach 0.05. Run more.")
         if "root_age" in self.values:
             notes.append(
                 "The model all but never gives a tree of both this age and this size, so replicates share "
@@ -237,4 +241,9 @@ def _measure(likelihood: Likelihood, ages: Array) -> tuple[dict[str, float], np.
         for state in range(len(data.labels) == 2, len(data.labels)):
             values[f"frequency[{data.labels[state]}]"] = float(shares[:, state].sum() / known)
         values["scatter"] = float(Clades(tree).changes(shares) / known)
+    elif isinstance(data, TipValues):
+        ranks = np.argsort(np.argsort(data.values)) / data.known.sum()
+        shares = np.column_stack([ranks, 1 - ranks]) * data.known[:, None]
+        values["spread"] = float(np.nanstd(data.values))
+        values["scatter"] = float(Clades(tree).changes(shares) / data.known.sum())
     return values, tree.lineages(ages)

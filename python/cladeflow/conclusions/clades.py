@@ -24,6 +24,12 @@ class Clades:
         np.cumsum(values[self._tips], axis=0, out=running[1:])
         return np.asarray(running[self._ends] - running[self._starts])
 
+    def along_paths(self, values: np.ndarray) -> np.ndarray:
+        """From values by node, to their sum from the root to each tip."""
+        size = len(self._tips) + 1
+        jumps = np.bincount(self._starts, values, size) - np.bincount(self._ends, values, size)
+        return np.asarray(np.cumsum(jumps)[self._starts[: len(self._tips)]])
+
     def changes(self, shares: np.ndarray) -> np.ndarray:
         """How far the states' frequencies move from each clade to its daughters, summed over the tree.
 

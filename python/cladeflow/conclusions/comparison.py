@@ -211,7 +211,7 @@ class Comparison(Cached, Historic, Saveable):
             )
         if is_dependent(self.best.model):
             sets = [len(fit.model.family.hidden) for fit in self.fits.values() if not is_dependent(fit.model)]
-            if max(sets, default=0) < len(self.best.model.family.cells):
+            if max(sets, default=0) < len(self.best.model.labels) * len(self.best.model.family.hidden):
                 notes.append(
                     f"No model without the trait has as many sets of rates as {self.best_name}, which may "
                     "win by that alone. Add its null, model.null()."

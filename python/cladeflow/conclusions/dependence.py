@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..data import TipData, Tree
+from ..data.values import TipValues
 from ..data.wording import counted
 from ..errors import InputError
 from ..inference import summary
@@ -18,10 +21,12 @@ from ..inference.likelihood import Likelihood
 from ..inference.root import Root
 from ..inference.space import Array, Problem, Space
 from ..models import checks
+from ..models.custom import Written
 from ..models.model import Model
+from ..models.quasse import QuaSSE
 from ..runtime import Failure, PathLike, Saveable, derive_seed, run_tasks, split_failures, start_run
-from .ladder import chi_squared_tail, embedded, fit_in_order, source_starts
-from .neutral import NeutralTraits
+from .ladder import chi_squared_tail, embedded, fit_in_order, is_dependent, source_starts
+from .neutral import NeutralTraits, NeutralValues
 from .standard import base_model
 
 _TOLERANCE = 1e-4
@@ -76,6 +81,8 @@ class DependenceTest(Saveable):
     def verdict(self) -> str:
         if self.p_value <= 0.05:
             return "The trait is tied to diversification more closely than neutral traits are on this tree"
+        if not self.exceedances:
+            return "No neutral trait did as well as the trait, but there were too few of them to decide"
         if self.naive_p_value <= 0.05:
             return (
                 "No evidence that the trait matters: neutral traits often seem to matter as much on this tree"
@@ -138,6 +145,7 @@ def dependence_test(
     sampling: Any = None,
     reveal: Any = None,
     model: Model | None = None,
+    null: Model | None = None,
     replicates: int = 999,
     stop_after: int | None = None,
     root: Root | str | None = None,
@@ -151,6 +159,7 @@ def dependence_test(
     Args:
         sampling: As in a model: a fraction, a dict by state, or `Richness`.
         model: In place of BiSSE or MuSSE. It is tested against its own null, with as many hidden classes.
+        null: In place of that: a model in which the trait has no effect. A model of your own needs one.
         stop_after: Stops once this many neutral traits have reached the observed ratio, which saves most of
             the work where p is large. The p-value stays valid (Besag & Clifford 1991), with a relative error
             of about one over the root of this number.
@@ -163,13 +172,16 @@ def dependence_test(
         )
     base = base_model(model, tree, traits, sampling, reveal)
     likelihood = Likelihood(base, tree, traits, root=root, threads=threads)
-    models = _models(likelihood.model)
+    models = _models(likelihood.model, null and base_model(null, tree, traits, None, None))
     about = {"tree": likelihood.tree, "traits": likelihood.data, "root": likelihood.root}
     opened, seed = start_run(
-        checkpoint, seed, model=likelihood.model, replicates=replicates, stop_after=stop_after, **about
+        checkpoint, seed, models=models, replicates=replicates, stop_after=stop_after, **about
     )
     fits = fit_in_order([likelihood.on(model=each) for each in models], [], None, seed, executor, opened)
-    ratio = _Ratio.of(fits[-2], fits[-1])
+    ratio: Callable[[Any], float] = partial(_ratio_on_grids, fits[-2].likelihood, likelihood)
+    neutral: NeutralTraits | NeutralValues = NeutralValues(fits[0])
+    if not isinstance(likelihood.model, QuaSSE):
+        ratio, neutral = _Ratio.of(fits[-2], fits[-1]), NeutralTraits(fits[0])
     statistic = ratio(likelihood.data)
 
     outcomes: list[float | Failure] = []
@@ -179,7 +191,7 @@ def dependence_test(
         outcomes += run_tasks(
             _replicate,
             range(done, int(min(replicates, done + max(enough, done // 2)))),
-            shared=(ratio, NeutralTraits(fits[0]), derive_seed(seed, len(models))),
+            shared=(ratio, neutral, derive_seed(seed, len(models))),
             threads=threads,
             executor=executor,
             checkpoint=opened,
@@ -191,16 +203,20 @@ def dependence_test(
     return DependenceTest(statistic, np.array(ratios), stopped, fits[-1], fits[-2], failures, seed)
 
 
-def _models(model: Model) -> list[Model]:
+def _models(model: Model, given: Model | None) -> list[Model]:
     """The one that neutral traits come from, the null if that is another, and the model."""
     classes = len(model.family.hidden)
-    null = model.null(classes)
+    if given is None and isinstance(model.family, Written):
+        raise InputError("Only you know which rates of your own model the trait affects. Give null= too.")
+    null = given or model.null(classes)
+    if is_dependent(null) or null.is_mk or set(null.labels) != set(model.labels):
+        raise InputError(f"{null.title} is no null: it needs the model's states, all diversifying alike.")
     if len(null.names) >= len(model.names):
         raise InputError(
             f"{model.title} has no more free parameters than its null, so there is nothing to test. Give a "
             "model in which diversification can differ between the trait's states."
         )
-    return [*([model.null(1)] if classes > 1 else []), null, model]
+    return [*([model.null(1)] if classes > 1 and given is None else []), null, model]
 
 
 @dataclass(frozen=True)
@@ -214,7 +230,11 @@ class _Ratio:
     @classmethod
     def of(cls, null: Fit, fit: Fit) -> _Ratio:
         given = embedded(null.model, null.x, fit.model)
-        center = np.where(np.isnan(given), fit.x, given)
+        usual = [
+            size if each.start is None else each.start
+            for each, size in zip(fit.model.parameters, fit.optimum.sizes, strict=True)
+        ]
+        center = np.where(np.isnan(given), usual, given)
         return cls(null, fit, (center, *source_starts(center, fit.model, null.optimum.units)))
 
     def __call__(self, data: TipData) -> float:
@@ -229,6 +249,14 @@ class _Ratio:
         return 2 * max(upper - lower, 0.0)
 
 
-def _replicate(shared: tuple[_Ratio, NeutralTraits, int], number: int) -> float:
+def _ratio_on_grids(null: Likelihood, full: Likelihood, data: TipValues) -> float:
+    """Each continuous trait needs its own grid, and so a whole fit."""
+    lower, upper = fit_in_order([null.on(traits=data), full.on(traits=data)], [], 2, 0, None, None)
+    return 2 * max(upper.loglik - lower.loglik, 0.0)
+
+
+def _replicate(
+    shared: tuple[Callable[[Any], float], NeutralTraits | NeutralValues, int], number: int
+) -> float:
     ratio, traits, seed = shared
     return ratio(traits.draw(seed, number))

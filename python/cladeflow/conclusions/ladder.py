@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..inference.fitting import Fit
+from ..inference.fitting import Fit, searched
 from ..inference.likelihood import Likelihood
-from ..inference.search import maximise
-from ..inference.space import Array, Problem, Units
-from ..models.family import DIVERSIFICATION
+from ..inference.space import Array, Units
+from ..models.expressions import Value
+from ..models.family import DIVERSIFICATION, Discrete
 from ..models.model import Model
 from ..models.parameters import Parameter
+from ..models.process import Process
 from ..runtime import Checkpoint, derive_seed, random_stream
 
 
@@ -34,18 +35,8 @@ def fit_in_order(
         model, own_seed = likelihood.model, derive_seed(seed, number) >> 24
         simpler = [fit for fit in (*made, *fits.values()) if fit.n_params <= len(model.names)]
         given = [start for fit in simpler for start in _starts_from(fit, model)]
-        optimum = maximise(
-            Problem.of(likelihood),
-            starts=None if starts is None else starts + len(given),
-            given=given,
-            seed=own_seed,
-            threads=likelihood.threads,
-            executor=executor,
-            checkpoint=checkpoint,
-        )
-        fits[number] = Fit(
-            model.names, optimum, own_seed, model, likelihood.tree, likelihood.data, likelihood.root
-        )
+        count = None if starts is None else starts + len(given)
+        fits[number] = searched(likelihood, count, given, own_seed, executor, checkpoint)
     return [fits[number] for number in range(len(likelihoods))]
 
 
@@ -70,7 +61,7 @@ def source_starts(center: Array, model: Model, units: Units) -> Iterator[Array]:
     floors = [
         units.transition if each.kind == "transition" else units.splits / 3 for each in model.parameters
     ]
-    for state in model.labels:
+    for state in model.labels if len(model.labels) > 1 else ():
         factors = np.array([_as_source(each, state) for each in model.parameters])
         yield np.where(factors == 1, center, np.maximum(center, floors) * factors)
 
@@ -130,10 +121,25 @@ def _arbitrary_point(fit: Fit, random: np.random.Generator) -> Array:
 def is_dependent(model: Model) -> bool:
     """Whether the model lets speciation or extinction differ between the trait's states."""
     groups: dict[Any, list[Any]] = {}
+    if not isinstance(model.family, Discrete):
+        return any(map(_differs_by_label, model.template.classes))
     for name, value in model.constraints.values.items():
         if name.rate in (*DIVERSIFICATION, "survival") and name.state:
             groups.setdefault(name._replace(state=None), []).append(value)
-    return any(any(each != values[0] for each in values) for values in groups.values())
+    return any(len(set(map(repr, values))) > 1 for values in groups.values())
+
+
+def _differs_by_label(process: Process) -> bool:
+    """For models whose names do not say: whether any two labels have different sets of rates."""
+    if process.is_mk:
+        return False
+    births: list[Value] = [0.0] * len(process.states)
+    for parent, _, _, rate in process.splits():
+        births[parent] += rate
+    rates: dict[str, set[str]] = {}
+    for label, *own in zip(process.observed, births, process.death.tolist(), strict=True):
+        rates.setdefault(label, set()).add(repr(own))
+    return any(each != rates[process.labels[0]] for each in rates.values())
 
 
 def chi_squared_tail(statistic: float, df: int) -> float:

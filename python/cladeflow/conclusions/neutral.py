@@ -8,11 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from ..data import TipData
+from ..data.values import TipValues
 from ..inference.fitting import Fit
 from ..inference.history import History
 from ..inference.likelihood import Likelihood
 from ..inference.source import Source
+from ..models.clades import node_classes
+from ..models.expressions import evaluate
 from ..models.process import Cached, Process, Pulse
+from ..models.quasse import QuaSSE
 from ..runtime import derive_seed, random_stream
 from ..simulation import Simulator
 from .clades import Clades
@@ -67,11 +71,12 @@ class NeutralTraits(Cached):
         source, process = self._source, self.fit.process
         if isinstance(source, Simulator):
             return np.column_stack([each.records() for each in source.core.draw(seed, 0, count, 1)])
-        states = source.stochastic_maps(count, seed=seed).state_numbers[:, : self.fit.n_tips].T
+        states = source.stochastic_maps(count, seed=seed, hidden=False).state_numbers[:, : self.fit.n_tips].T
         if process.miscoding is None:
             return states
         random, labels = random_stream(seed, 1), len(process.labels)
-        is_wrong = random.random(states.shape) < process.miscoding.astype(float)[states]
+        chances = process.miscoding[[process.observed.index(label) for label in process.labels]].astype(float)
+        is_wrong = random.random(states.shape) < chances[states]
         return np.asarray((states + is_wrong * random.integers(1, labels, states.shape)) % labels)
 
     @cached_property
@@ -86,6 +91,26 @@ class NeutralTraits(Cached):
         blank = TipData(data.labels, kinds, np.ones((2, len(data.labels))), np.array([False, True]))
         likelihood = Likelihood(fit.model, fit.tree, blank, root=replace(fit.root, weights=at_root))
         return History((Source.at(likelihood, [fit.x]),))
+
+
+@dataclass(frozen=True, eq=False)
+class NeutralValues:
+    """Brownian motion down the tree, from a fit in which a continuous trait has no effect."""
+
+    fit: Fit
+
+    def draw(self, seed: int, replicate: int) -> TipValues:
+        fit, random = self.fit, random_stream(seed, replicate)
+        tree, data, model = fit.tree, fit.data, fit.model
+        assert isinstance(model, QuaSSE)
+        lengths, free = np.append(tree.lengths[:-1], 0), dict(zip(fit.names, fit.x, strict=True))
+        classes, steps = node_classes(tree, list(model.clades.values())), random.standard_normal(tree.n_nodes)
+        for number, motion in enumerate(model.motions.values()):
+            diffusion, drift = evaluate([*motion], free, tree.ages + lengths / 2)
+            steps = np.where(classes == number, drift * lengths + np.sqrt(diffusion * lengths) * steps, steps)
+        values = Clades(tree).along_paths(steps) + data.errors * random.standard_normal(tree.n_tips)
+        values += np.mean((data.values - values)[data.known])
+        return TipValues(np.where(data.known, values, np.nan), data.errors)
 
 
 def _shows_in_tree(process: Process) -> bool:

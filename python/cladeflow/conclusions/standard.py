@@ -10,6 +10,7 @@ from ..inference.fitting import as_model
 from ..models import nesting
 from ..models.model import Model
 from ..models.named import BirthDeath, BiSSE, MiSSE, MuSSE
+from ..models.quasse import QuaSSE
 
 _WITH_CLASSES = {"BiSSE": "HiSSE", "MuSSE": "MuHiSSE", "GeoSSE": "GeoHiSSE"}
 
@@ -39,14 +40,16 @@ def base_model(model: Any, tree: Tree, traits: Any, sampling: Any, reveal: Any) 
 def standard_set(model: Model) -> dict[str, Model]:
     """By name: no dependence, the model, CID-2, CID-4, and the model with two hidden classes.
 
-    Each keeps the model's sampling, clades, epochs, fossils and constraints. For a model without a trait, the
-    rivals have two, three and four hidden classes.
+    Each keeps the model's sampling, clades, epochs, fossils and constraints. QuaSSE has only the first two
+    rivals. For a model without a trait, the rivals have two, three and four hidden classes.
     """
     if model.is_mk:
         raise InputError(
             "Mk has no diversification, so it has no standard set. Give models= a list to compare."
         )
-    if model.has_trait:
+    if isinstance(model, QuaSSE):
+        models = [model.null(1), model, model.null(2)]
+    elif model.has_trait:
         plain = _with_classes(model, 1, model.title + " with one class")
         title = _WITH_CLASSES.get(model.title, f"{model.title} with hidden classes")
         hidden = _with_classes(model, 2, title) if plain is model else model

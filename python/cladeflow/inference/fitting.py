@@ -19,7 +19,7 @@ from ..models.custom import Custom
 from ..models.model import Model
 from ..models.process import Process
 from ..models.quasse import QuaSSE
-from ..runtime import PathLike, resolve_seed, start_run
+from ..runtime import Checkpoint, PathLike, resolve_seed, start_run
 from . import notes
 from .estimate import Estimate
 from .history import Historic
@@ -198,6 +198,18 @@ def fit_likelihood(
     opened, seed = start_run(
         checkpoint, seed, model=model, tree=tree, traits=data, root=root, starts=starts, start=given
     )
+    return searched(likelihood, starts, given, seed, executor, opened)
+
+
+def searched(
+    likelihood: Likelihood,
+    starts: int | None,
+    given: Sequence[Array],
+    seed: int,
+    executor: Executor | None,
+    checkpoint: Checkpoint | None,
+) -> Fit:
+    """The search itself, which may be one stage of a longer run."""
     search = partial(
         maximise,
         starts=starts,
@@ -205,13 +217,15 @@ def fit_likelihood(
         seed=seed,
         threads=likelihood.threads,
         executor=executor,
-        checkpoint=opened,
+        checkpoint=checkpoint,
     )
-    if isinstance(model, QuaSSE):
-        likelihood, optimum = maximise_on_grids(likelihood, model, search)
+    if isinstance(likelihood.model, QuaSSE):
+        likelihood, optimum = maximise_on_grids(likelihood, likelihood.model, search)
     else:
         optimum = search(Problem.of(likelihood))
-    result = Fit(likelihood.names, optimum, seed, likelihood.model, tree, data, root)
+    result = Fit(
+        likelihood.names, optimum, seed, likelihood.model, likelihood.tree, likelihood.data, likelihood.root
+    )
     vars(result)["likelihood"] = likelihood
     return result
 

@@ -21,6 +21,7 @@ _STATISTICS = {
     "imbalance": "Imbalance",
     "gamma": "Gamma",
     "root_age": "Age of the root",
+    "spread": "Standard deviation of the trait",
     "scatter": "Scatter of states",
 }
 

@@ -30,10 +30,8 @@ def history_of(source: Any) -> History | None:
 
 
 def tips_of(source: Any) -> TipData | None:
-    if isinstance(source, Simulation):
-        return source.tip_data
     history = None if isinstance(source, RateTables) else history_of(source)
-    data = history and history.sources[0].likelihood.data
+    data = history.sources[0].likelihood.data if history else getattr(source, "tip_data", None)
     return data if isinstance(data, TipData) else None
 
 
@@ -43,16 +41,17 @@ def coloring_of(source: Any, tree: Tree, color: Any) -> States | Rates | None:
     if isinstance(source, RateTables):
         return _from_values(tree, source.branch_rates[style.choice(color or "birth", RATES, "color")])
     if isinstance(source, Simulation):
-        states = source.node_states
-        if style.choice(color or "state", _STATES, "color") == "state" and len(source.process.labels) > 1:
+        states, is_observed = source.node_states, style.choice(color or "state", _STATES, "color") == "state"
+        if is_observed and states.dtype == "category" and len(source.process.labels) > 1:
             labels = dict(zip(source.process.states, source.process.observed, strict=True))
             states = states.astype(object).map(labels).astype(pd.CategoricalDtype([*source.process.labels]))
         return _from_values(tree, states)
     if history := history_of(source):
-        data = tips_of(history)
-        color = color or ("state" if data and len(data.labels) > 1 else "birth")
+        color = color or ("state" if history.sources[0].likelihood.model.has_trait else "birth")
         if style.choice(color, [*_STATES, *RATES], "color") in RATES:
             return _from_values(tree, history.branch_rates[color])
+        if history.is_continuous:
+            return _from_values(tree, history.ancestral_values()["mean"].rename("Trait"))
         hidden = color == "hidden"
         along, at_nodes = history.branch_states(hidden=hidden), history.ancestral_states(hidden=hidden)
         return States(along.to_numpy(), list(along.columns), at_nodes.to_numpy())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..conclusions.comparison import CRITERIA
+from ..data import TipData
 from ..data.wording import counted, listed
 from .analysis import Report
 
@@ -36,11 +37,12 @@ def _sentences(report: Report) -> Iterator[str]:
             f", stopping once {test.exceedances:,} had reached it (Besag & Clifford 1991)"
             * test.stopped_early
         )
+        is_discrete = isinstance(test.fit.data, TipData)
+        matching = ", and matched to the trait in the frequency and clustering of its states" * is_discrete
         yield (
             f"We compared the likelihood ratio of {test.fit.model.title} against "
             f"{test.null_fit.model.title} with those of {counted(test.replicates, 'neutral trait')} "
-            f"simulated on the same tree{stopping}. These were drawn at the fitted rates of change, and "
-            "matched to the trait in the frequency and clustering of its states."
+            f"simulated on the same tree{stopping}. These were drawn at the fitted rates of change{matching}."
         )
     if report.intervals is not None:
         kind = "Wald" if comparison.best.interval_method == "wald" else "profile-likelihood"

@@ -121,6 +121,10 @@ def _history(report: Report) -> Iterator[Element]:
             "Ancestral states, averaged over the models. Grey is doubt, and the strip shows the tips' states."
         )
         yield figure(caption, plot.tree, comparison, "state", layout=layout)
+    elif comparison.best.model.has_trait:
+        yield figure(
+            "Ancestral values of the trait, averaged over the models.", plot.tree, comparison, layout=layout
+        )
     if not comparison.best.model.is_mk:
         caption = "Net diversification along each branch, averaged over the models."
         yield figure(caption, plot.tree, comparison, "net", layout=layout)
