@@ -1,6 +1,6 @@
 """How often do 95% bootstrap intervals hold the truth? `python benches/bootstrap_coverage.py [DATA_SETS]`.
 
-The full study fits 36,000 trees of 1,000 tips, which takes a few minutes of CPU time.
+The full study fits 36,000 trees of 1,000 tips, which takes about 8 minutes of CPU time.
 """
 
 import sys
