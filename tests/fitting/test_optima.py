@@ -104,6 +104,15 @@ def test_a_model_fits_no_worse_than_those_within_it(bisse, small, small_fit):
     assert small_fit.loglik <= loglik(bisse.vary("birth", cf.Trend("linear"))) + 1e-6
 
 
+def test_weak_data_get_more_starts():
+    """The first eight starts all end at a lesser optimum, 6.5 lower, with one transition rate at 0."""
+    model, random = cf.BiSSE(sampling=0.1), np.random.default_rng([1000, 119])
+    truth = random.uniform([5, 5, 0, 0, 0.1, 0.1], [10, 10, 5, 5, 0.5, 0.5])
+    sim = cf.simulate(model.process(truth), tips=1000, seed=int(random.integers(2**32)))
+    default, many = (cf.fit(model, sim.tree, sim.tip_data, starts=count, seed=119) for count in (None, 60))
+    assert default.loglik == pytest.approx(many.loglik, abs=1e-3)
+
+
 def test_hidden_classes_come_in_order(small):
     fits = [cf.fit(cf.MiSSE(2, sampling=0.8), small.tree, starts=12, seed=seed) for seed in range(4)]
     assert all(fit.params["turnover[A]"] < fit.params["turnover[B]"] for fit in fits)

@@ -18,6 +18,7 @@ from .starts import Starts, anchored
 SAME = 0.01
 """Log-likelihoods this close count as one optimum."""
 _EXACT = 1e-9
+_WEAK_STARTS = 24
 _RIVAL = 20
 """An optimum further below the best than this says little about how rugged the top is."""
 
@@ -82,6 +83,9 @@ def maximise(
         items, best = [], max(summits, key=lambda summit: summit.loglik)
         if starts is None:
             wanted = max(wanted, _starts_needed([summit.loglik for summit in summits], problem))
+            # An estimate on a bound marks weak data, which often have a second optimum.
+            if len(best.x) > 2 and space.side(best.x).any():
+                wanted = max(wanted, _WEAK_STARTS)
     assert best is not None
     if best.loglik == -math.inf:
         raise _impossible(problem, plan.anchor, len(outcomes))
