@@ -37,7 +37,9 @@ def main():
     for method, color, marker in zip(shares, (BLUE, ORANGE), "os", strict=True):
         for quantity, share in shares[method].items():
             report(f"{method}, {quantity}", share, "%", at_least=92, at_most=98)
-        axes[0].plot(shares[method], shares.index, marker, color=color, label=method.title())
+        axes[0].plot(
+            shares[method], shares.index, marker, color=color, fillstyle="none", label=method.title()
+        )
     axes[0].set(xlabel="Coverage of 95% intervals (%)", xlim=(min(85, shares.min(axis=None) - 1), 100))
     axes[0].legend(frameon=False, loc="lower left")
     save(axes, "coverage")

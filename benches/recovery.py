@@ -48,7 +48,7 @@ def main():
             large = own[(own.tips > 10_000) & (own.rate == rate)]
             report(f"{rate}, above 10,000 tips", large.error.median(), "%", at_most=3)
     axes[0].set(ylabel="Median error (%)")
-    axes[0].legend(frameon=False)
+    axes[1].legend(frameon=False, loc="lower left", ncols=2)
     save(axes, "recovery")
 
 
