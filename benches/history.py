@@ -31,6 +31,7 @@ def measure(states: int, tips: int, threads: int) -> None:
     likelihood = cf.Likelihood(truth.process, truth.tree, truth.tip_data, threads=threads)
     history = cf.history(truth.process, truth.tree, truth.tip_data, threads=threads)
     clock, nothing = time.process_time if threads == 1 else time.perf_counter, np.empty(0)
+    history.ancestral_states()  # The first table imports pandas.
     unit = best_time(lambda: likelihood(nothing), 0.3, clock=clock)
     for name, call, most in (
         ("all marginals", history.ancestral_states, 6),

@@ -19,7 +19,11 @@ def regimes(tree: cf.Tree, sampling: float, seed: int) -> RateTables:
     )
 
 
-METHODS: dict[str, Method] = {"sample_regimes": regimes}
+def classes(tree: cf.Tree, sampling: float, seed: int) -> RateTables:
+    return cf.rate_shifts(tree, sampling=sampling, seed=seed)
+
+
+METHODS: dict[str, Method] = {"rate_shifts": classes, "sample_regimes": regimes}
 
 
 def constant_rate_tree(birth: float, death: float, age: float, tips: tuple[int, int], seed: int) -> cf.Tree:

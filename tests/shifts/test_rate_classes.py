@@ -1,13 +1,18 @@
 """The birth-death-shift model: its published values, its fit, its limits and its simulator."""
 
+import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import cladeflow as cf
 import numpy as np
 import pytest
 from cladeflow import _core
+from cladeflow.cli import main
+from cladeflow.shifts.counts import describe_counts, poisson_counts
 from cladeflow.shifts.rate_classes import ROOT, RateClasses
+from click.testing import CliRunner
 from plain import Data, Solution
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -229,3 +234,41 @@ def test_saving_and_resuming(truth, tmp_path):
 def test_refusals(options, words):
     with pytest.raises(cf.InputError, match=words):
         cf.rate_shifts(SMALL, **{"sampling": 1} | options)
+
+
+def test_prior_sensitivity(result):
+    priors = result.prior_sensitivity()
+    runs = list(priors.runs.values())
+    assert runs[1] is result
+    assert [run.prior_shifts / result.prior_shifts for run in runs] == pytest.approx([0.1, 1, 10, 1, 1])
+    assert runs[0].expected_shifts < result.expected_shifts < runs[2].expected_shifts
+    still = (replace(run.classes, shift_rate=0).process({None: 0.8}) for run in runs)
+    factors = np.exp(
+        [run.loglik for run in runs] - np.array([cf.loglik(p, result.tree, root=ROOT) for p in still])
+    )
+    assert f"against none: {factors.min():.3g} to {factors.max():.3g})" in priors.conclusions[0]
+    assert priors.conclusions[1].startswith("Depends on the prior: the number of shifts")
+
+
+def test_counts_far_out_in_the_prior_keep_their_bayes_factors():
+    text = describe_counts(poisson_counts(np.array([3, 3, 4]), 2000))
+    assert "0.001" in text.splitlines()[3]  # Half the draws, against 500 times the prior.
+
+
+def test_classes_are_the_commands_default(tmp_path, monkeypatch):
+    def run(*arguments):
+        return CliRunner().invoke(
+            main, ["shifts", "tree.nwk", "--sampling", "0.5", "--seed", "1", *arguments]
+        )
+
+    monkeypatch.chdir(tmp_path)
+    SMALL.write("tree.nwk")
+    expected = cf.rate_shifts(SMALL, sampling=0.5, levels=3, shift_rate=0.1, seed=1)
+    record = json.loads(run("--levels", "3", "--shift-rate", "0.1", "--json", "--sensitivity").stdout)
+    assert (record["loglik"], record["params"]) == (expected.loglik, expected.params)
+    assert record["sensitivity"]["conclusions"] == list(expected.prior_sensitivity().conclusions)
+    assert [path.name for path in tmp_path.iterdir()] == ["tree.nwk"]
+    assert "Birth-death-shift" in run("--out", "out").stdout
+    assert "bayes_factor=" in (tmp_path / "out" / "rates.nex").read_text()
+    clash = run("--levels", "3", "--chains", "2")
+    assert (clash.exit_code, "--levels is for classes, and --chains for regimes" in clash.stderr) == (2, True)

@@ -11,12 +11,24 @@ from ..errors import InputError
 from . import options, reading
 
 if TYPE_CHECKING:
-    from ..shifts.regime_sample import RegimeSample
     from ..shifts.sampling import Sampling
-    from ..shifts.sensitivity import PriorSensitivity
 
 TABLES = ("tip_rates", "branch_rates", "branch_shifts", "shift_counts")
 
+CLASS_OPTIONS = ("levels", "spread", "birth", "death", "shift_rate", "fitting", "starts")
+RUN_OPTIONS = ("seed", "threads", "executor", "checkpoint")
+
+class_options = options.together(
+    click.option("--levels", type=int, help="How many values each of the two rates takes. Default: 6."),
+    click.option("--spread", type=float, help="The standard deviation of the log of a rate. Default: 0.587."),
+    click.option(
+        "--birth", type=float, help="Hold the median speciation rate at this, in place of fitting it."
+    ),
+    click.option("--death", type=float, help="The same for extinction."),
+    click.option("--shift-rate", type=float, help="The same for the rate of shifts per lineage."),
+    click.option("--fitting", type=click.Choice(["joint", "two-step"]), help="Default: joint."),
+    click.option("--starts", type=click.IntRange(1), help="Default: 16, and fewer on a large tree."),
+)
 regime_options = options.together(
     click.option("--expected-shifts", type=float, help="The prior mean of the number of shifts. Default: 1."),
     click.option(
@@ -44,12 +56,19 @@ regime_options = options.together(
     "--species", type=click.IntRange(2), help="The number of living species, in place of --sampling."
 )
 @reading.present
+@click.option(
+    "--method",
+    type=click.Choice(["classes", "regimes"]),
+    help="Fit classes of rates, or sample regimes as BAMM does. Default: classes, but for a control file "
+    "or any of the options from --expected-shifts to --max-steps.",
+)
+@class_options
 @regime_options
 @click.option("--sensitivity", is_flag=True, help="Run under other priors too, and say what holds under all.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
-    help="A folder for the tables and the files for BAMMtools. Default: the latter alone, written here.",
+    help="A folder for the tables. Without one, regimes still write their files for BAMMtools here.",
 )
 @options.run
 @options.output
@@ -59,6 +78,7 @@ def command(
     species: int | None,
     living: str | list[str] | None,
     youngest_age: float | None,
+    method: str | None,
     sensitivity: bool,
     out: Path | None,
     as_json: bool,
@@ -73,24 +93,31 @@ def command(
     from ..data import read_tree
     from ..runtime import write_csv
     from ..shifts import bamm_input, bamm_output
+    from ..shifts.class_fit import rate_shifts
     from ..shifts.regimes import sample_regimes
 
+    is_control = bamm_input.is_control_file(source)
+    given = {name: value for name, value in given.items() if value is not None}
+    by_regimes = _method(method, given, is_control) == "regimes"
     settings: dict[str, Any] = {}
-    tree_path, outputs, replace_outputs = source, bamm_output.output_paths("."), overwrite
-    if bamm_input.is_control_file(source):
+    tree_path, replace_outputs = source, overwrite
+    outputs = bamm_output.output_paths(".") if by_regimes else (Path("rates.nex"),) * (out is not None)
+    if is_control:
         control = bamm_input.read_control(source)
         tree_path, settings, outputs = control.tree, dict(control.options), control.outputs
         replace_outputs |= control.overwrite
         for note in control.notes:
             click.echo(note, err=True)
-    if given["varying"] is False:
+    if given.get("varying") is False:
         settings.pop("trend_prior", None)
-    given["sampling"] = _sampling(sampling, species)
-    settings |= {name: value for name, value in given.items() if value is not None}
+    settings |= given
+    if (fractions := _sampling(sampling, species)) is not None:
+        settings["sampling"] = fractions
     if "sampling" not in settings:
         raise InputError("Say how much of the clade the tree holds, with --sampling or --species.")
     tree = read_tree(tree_path, living=living, youngest_age=youngest_age)
-    bamm_output.plain_names(tree)
+    if by_regimes:
+        bamm_output.plain_names(tree)
     for note in tree.notes():
         click.echo(note, err=True)
     tables: dict[str, Path] = {}
@@ -105,19 +132,41 @@ def command(
     if {path.resolve() for path in outputs} & {source.resolve(), tree_path.resolve()}:
         raise InputError("An output would replace the input. Choose another folder with --out.")
 
-    result = sample_regimes(tree, **settings)
+    result: Any = (sample_regimes if by_regimes else rate_shifts)(tree, **settings)
     if save is not None:
         result.save(save)
-    bamm_output.write_bamm(result, *outputs)
+    if by_regimes:
+        bamm_output.write_bamm(result, *outputs)
+    elif outputs:
+        result.write(*outputs)
     for name, path in tables.items():
         write_csv(getattr(result, name), path)
-    click.echo(f"Wrote {', '.join(map(str, [*outputs, *tables.values()]))}.", err=True)
-    running = {name: given[name] for name in ("threads", "executor", "checkpoint")}
+    if outputs:
+        click.echo(f"Wrote {', '.join(map(str, [*outputs, *tables.values()]))}.", err=True)
+    running = {name: given[name] for name in RUN_OPTIONS[1:] if by_regimes and name in given}
     priors = result.prior_sensitivity(**running) if sensitivity else None
-    if as_json:
-        options.print_json(_record(result, priors))
-    else:
+    if not as_json:
         click.echo(result if priors is None else f"{result}\n\n{priors}")
+    elif priors is None:
+        options.print_json(result.to_dict())
+    else:
+        counts = priors.shift_counts.reset_index().to_dict("records")
+        options.print_json(
+            result.to_dict() | {"sensitivity": {"conclusions": priors.conclusions, "shift_counts": counts}}
+        )
+
+
+def _method(method: str | None, given: dict[str, Any], is_control: bool) -> str:
+    """The method that was asked for, or that the other options belong to."""
+    flags = {name: f"--{name.replace('_', '-')}" for name in given if name not in RUN_OPTIONS}
+    needs = {"classes" if name in CLASS_OPTIONS else "regimes": flag for name, flag in flags.items()}
+    needs |= {"regimes": "a control file"} if is_control else {}
+    needs |= {method: f"--method {method}"} if method else {}
+    if len(needs) > 1:
+        raise InputError(
+            f"Choose one method: {needs['classes']} is for classes, and {needs['regimes']} for regimes."
+        )
+    return next(iter(needs), "classes")
 
 
 def _sampling(text: str | None, species: int | None) -> Sampling | None:
@@ -134,11 +183,3 @@ def _sampling(text: str | None, species: int | None) -> Sampling | None:
         return float(text)
     except ValueError:
         return read_sampling(text)
-
-
-def _record(result: RegimeSample, priors: PriorSensitivity | None) -> dict[str, Any]:
-    record = result.to_dict()
-    if priors is not None:
-        counts = priors.shift_counts.reset_index().to_dict("records")
-        record["sensitivity"] = {"conclusions": priors.conclusions, "shift_counts": counts}
-    return record

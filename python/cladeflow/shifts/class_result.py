@@ -22,7 +22,7 @@ from ..models import checks
 from ..models.clades import Clade
 from ..models.process import Process
 from ..runtime import PathLike, thread_count
-from .counts import describe_counts
+from .counts import describe_counts, poisson_counts
 from .prior import check_number
 from .rate_classes import RATES, ROOT, RateClasses
 from .tables import RateTables
@@ -169,16 +169,12 @@ class RateShifts(RateTables, Historic):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `cladeflow shifts --json` prints them."""
-        return {
+        fitted = {
             "loglik": self.loglik,
             "params": self.params,
             "constant_loglik": self.search.constant_loglik,
-            "converged": self.converged,
-            "seed": self.seed,
-            "shift_counts": self.shift_counts.reset_index().to_dict("records"),
-            "shifts": self.supported_shifts().reset_index().to_dict("records"),
-            "tip_rates": self.tip_rates.to_dict("index"),
         }
+        return fitted | {"seed": self.seed} | self._record()
 
     def __repr__(self) -> str:
         classes, search = self.classes, self.search
@@ -187,7 +183,7 @@ class RateShifts(RateTables, Historic):
             for name, value in self.params.items()
         )
         lines = [
-            f"Birth-death-shift model on {self.tree.n_tips:,} tips, with {len(classes.rates)} classes of rates "
+            f"Birth-death-shift model on {self.tree.n_tips:,} tips, with {len(classes.rates)} classes "
             f"({'as listed' if classes.listed else f'spread {classes.spread:g}'}, seed {self.seed})",
             f"Medians and shift rate: {', '.join(values)}",
             f"Log-likelihood {self.loglik:.3f}, against {search.constant_loglik:.3f} with constant rates",
@@ -253,19 +249,6 @@ class RateShifts(RateTables, Historic):
 
 def _source(tree: Tree, fractions: Fractions, classes: RateClasses) -> Source:
     return Source.at(Likelihood(classes.process(dict(fractions)), tree, root=ROOT), [()])
-
-
-def poisson_counts(drawn: np.ndarray, mean: float) -> pd.DataFrame:
-    import pandas as pd
-
-    posterior = np.bincount(drawn, minlength=math.ceil(mean + 7 * math.sqrt(mean) + 8)) / len(drawn)
-    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        log_prior = np.append(0, np.log(mean / np.arange(1, len(posterior))).cumsum()) - mean
-        support = np.where(posterior > 0, np.log(posterior) - log_prior, np.nan)
-        factors = np.exp(support - support[drawn.min()])
-    return pd.DataFrame(
-        {"prior": np.exp(log_prior), "posterior": posterior, "bayes_factor": factors}
-    ).rename_axis("shifts")
 
 
 def _summaries(chances: np.ndarray, rates: np.ndarray) -> np.ndarray:

@@ -15,21 +15,27 @@ NEGLIGIBLE = 1e-9
 
 
 def shift_counts(drawn: np.ndarray, expected_shifts: float) -> pd.DataFrame:
-    import pandas as pd
-
+    """Under a geometric prior."""
     ratio = expected_shifts / (1 + expected_shifts)
     rows = math.ceil(math.log(NEGLIGIBLE) / math.log(ratio)) if ratio else 1
-    posterior = np.bincount(drawn, minlength=rows) / len(drawn)
-    counts, least = np.arange(len(posterior)), drawn.min()
-    factors = np.full(len(counts), np.nan)
-    seen = posterior > 0
-    with np.errstate(over="ignore"):
-        factors[seen] = posterior[seen] / posterior[least] * ratio ** (least - counts[seen]).astype(float)
-    columns = {
-        "prior": ratio**counts / (1 + expected_shifts),
-        "posterior": posterior,
-        "bayes_factor": factors,
-    }
+    return _table(drawn, -math.log2(1 + expected_shifts), np.full(max(rows - 1, drawn.max()), ratio))
+
+
+def poisson_counts(drawn: np.ndarray, mean: float) -> pd.DataFrame:
+    last = max(math.ceil(mean + 7 * math.sqrt(mean) + 7), drawn.max())
+    return _table(drawn, -mean / math.log(2), mean / np.arange(1, last + 1))
+
+
+def _table(drawn: np.ndarray, log2_none: float, ratios: np.ndarray) -> pd.DataFrame:
+    """`ratios` has the prior of each count from 1 on, over that of the count before."""
+    import pandas as pd
+
+    posterior = np.bincount(drawn, minlength=len(ratios) + 1) / len(drawn)
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        log_prior = np.append(0, np.log2(ratios).cumsum()) + log2_none
+        support = np.where(posterior > 0, np.log2(posterior) - log_prior, np.nan)
+        factors = np.exp2(support - support[drawn.min()])
+    columns = {"prior": np.exp2(log_prior), "posterior": posterior, "bayes_factor": factors}
     return pd.DataFrame(columns).rename_axis("shifts")
 
 
@@ -50,7 +56,9 @@ def describe_counts(table: pd.DataFrame, most_rows: int = 12) -> str:
         {"prior": np.add.reduceat(prior, starts), "posterior": np.add.reduceat(posterior, starts)},
         index=pd.Index(names, name="shifts"),
     )
-    support = (pooled["posterior"] / pooled["prior"]).where(pooled["posterior"] > 0)
+    if prior[posterior > 0].min() < 1e-300:  # Past a float's range, only the counts drawn have known ratios.
+        prior = (table["posterior"] / table["bayes_factor"]).fillna(0).to_numpy()
+    support = (pooled["posterior"] / np.add.reduceat(prior, starts)).where(pooled["posterior"] > 0)
     pooled[f"Bayes factor against {least}"] = support / support.iloc[starts.index(least)]
     means = [float(table.index @ column) for column in (prior, posterior)]
     text = pooled.reset_index().to_string(index=False, float_format="{:.3g}".format, na_rep="not drawn")

@@ -13,12 +13,13 @@ import numpy as np
 
 from .. import _core
 from ..errors import InputError
+from ..inference.through_time import TAIL
 from ..runtime import PathLike, merged_seeds, thread_count
 from ..runtime.chains import Chains, Draws
 from .counts import describe_counts, shift_counts
 from .preorder import Preorder
 from .regime_model import RegimeModel
-from .tables import TAIL, RateTables
+from .tables import RateTables
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -128,18 +129,6 @@ class RegimeSample(RateTables):
         seeds = merged_seeds((self, *others), lambda run: {name: getattr(run.model, name) for name in names})
         return RegimeSample(self.model, self.chains.merge(*(other.chains for other in others)), seeds)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values, as `--json` prints them."""
-        return {
-            "converged": self.converged,
-            "seed": self.seeds[0],
-            "diagnostics": self.diagnostics.to_dict("index"),
-            "shift_counts": self.shift_counts.reset_index().to_dict("records"),
-            "credible_set": self.credible_set().to_dict("records"),
-            "shifts": self.supported_shifts().reset_index().to_dict("records"),
-            "tip_rates": self.tip_rates.to_dict("index"),
-        }
-
     def write_bamm(self, folder: PathLike = ".") -> tuple[Path, ...]:
         """Writes `event_data.txt`, `mcmc_out.txt` and the tree to load them with, for BAMMtools."""
         from .bamm_output import output_paths, write_bamm
@@ -148,6 +137,14 @@ class RegimeSample(RateTables):
         paths[0].parent.mkdir(parents=True, exist_ok=True)
         write_bamm(self, *paths)
         return paths
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, as `cladeflow shifts --json` prints them."""
+        return self._record() | {
+            "seed": self.seeds[0],
+            "diagnostics": self.diagnostics.to_dict("index"),
+            "credible_set": self.credible_set().to_dict("records"),
+        }
 
     def __repr__(self) -> str:
         model, prior = self.model, self.model.prior
@@ -204,6 +201,10 @@ class RegimeSample(RateTables):
     @cached_property
     def _on_tree(self) -> _core.RegimeDraws:
         return _core.RegimeDraws(self._preorder.parents, self._preorder.ages, self._events)
+
+    def _any_shift(self) -> tuple[float, bool]:
+        none = self.shift_counts["posterior"].iloc[0]
+        return (1 - none) / max(none, 1 / len(self._pooled)) / self.model.expected_shifts, none == 0
 
     def _tip_rates(self) -> np.ndarray:
         order = self._preorder

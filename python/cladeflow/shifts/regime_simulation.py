@@ -11,12 +11,13 @@ import numpy as np
 from .. import _core
 from ..data import Tree
 from ..errors import InputError
+from ..inference.through_time import RATES
 from ..runtime import Saveable, resolve_seed
 from .preorder import Preorder
 from .prior import RatePrior, check_number
 from .regimes import check_count
 from .sampling import check_fraction
-from .tables import RATES, describe_clades
+from .tables import describe_clades
 
 if TYPE_CHECKING:
     import pandas as pd

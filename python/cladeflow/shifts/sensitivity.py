@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from .counts import describe_counts
 from .prior import check_number
 from .regime_sample import RegimeSample
 from .regimes import sample_model
-from .tables import STRONG
+from .tables import STRONG, RateTables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,9 +64,9 @@ def rerun(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PriorSensitivity(Saveable):
-    """Results of the regime model under several priors, by a name for each prior."""
+    """Results of either model under several priors, by a name for each prior."""
 
-    runs: dict[str, RegimeSample]
+    runs: Mapping[str, RateTables]
 
     @cached_property
     def shift_counts(self) -> pd.DataFrame:
@@ -99,13 +99,9 @@ class PriorSensitivity(Saveable):
         return tuple(warning + found if unsettled else found)
 
     def _on_any_shift(self) -> str:
-        factors, bounded = [], False
-        for run in self.runs.values():
-            none, draws = run.shift_counts["posterior"].iloc[0], len(run.draws)
-            bounded |= none == 0
-            factors.append((1 - none) / max(none, 1 / draws) / run.model.expected_shifts)
+        factors, bounded = zip(*(run._any_shift() for run in self.runs.values()), strict=True)
         low, high = min(factors), max(factors)
-        span = f"Bayes factor for any shift against none: {low:.3g} to {high:.3g}{' or more' * bool(bounded)}"
+        span = f"Bayes factor for any shift against none: {low:.3g} to {high:.3g}{' or more' * any(bounded)}"
         if low > POSITIVE:
             strength = "strongly" if low > STRONG else "moderately or more"
             return f"Holds under every prior: the data favour at least one shift, {strength} ({span})."
@@ -114,7 +110,7 @@ class PriorSensitivity(Saveable):
         return f"Depends on the prior: whether there is any shift at all ({span})."
 
     def _on_the_count(self) -> str:
-        means = [run.draws["shifts"].mean() for run in self.runs.values()]
+        means = [run.branch_shifts["expected_shifts"].sum() for run in self.runs.values()]
         steady = max(means) - min(means) <= max(0.5, 0.2 * min(means))
         opening = "Holds under every prior" if steady else "Depends on the prior"
         return (

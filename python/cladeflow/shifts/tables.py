@@ -5,12 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..inference.through_time import clade_ages, rate_table
 from ..runtime import Saveable
 from .preorder import Preorder
 
@@ -19,10 +18,6 @@ if TYPE_CHECKING:
 
     from ..data import Tree
 
-RATES = ("birth", "death", "net")
-RATE_COLUMNS = [rate + bound for rate in RATES for bound in ("", "_lower", "_upper")]
-TAIL = 0.025
-"""Intervals leave this much of the posterior on each side."""
 STRONG = 10.0
 """The Bayes factor above which a shift counts as supported."""
 LEAST_PROBABILITY = 0.05
@@ -38,6 +33,20 @@ class RateTables(Saveable, ABC):
 
     tree: Tree
     """As `splitting_tree` gives it. Node numbers in the tables are this tree's."""
+
+    @property
+    @abstractmethod
+    def converged(self) -> bool:
+        """Whether the search or the chains ended as they should."""
+
+    @cached_property
+    @abstractmethod
+    def shift_counts(self) -> pd.DataFrame:
+        """By number of shifts: its `prior`, its `posterior` and its `bayes_factor`."""
+
+    @abstractmethod
+    def _any_shift(self) -> tuple[float, bool]:
+        """The Bayes factor for shifts against none, and whether that is only a lower bound."""
 
     @abstractmethod
     def _tip_rates(self) -> np.ndarray:
@@ -65,12 +74,12 @@ class RateTables(Saveable, ABC):
     @cached_property
     def tip_rates(self) -> pd.DataFrame:
         """By tip name: the posterior mean of `birth`, `death` and `net` today, each with a 95% interval."""
-        return _rate_table(self._tip_rates(), self.tree.tip_names, "tip")
+        return rate_table(self._tip_rates(), self.tree.tip_names, "tip")
 
     @cached_property
     def branch_rates(self) -> pd.DataFrame:
         """By the node below each branch: the same rates, averaged along the branch."""
-        return _rate_table(self._branch_rates(), range(len(self.tree.parents) - 1), "node")
+        return rate_table(self._branch_rates(), range(len(self.tree.parents) - 1), "node")
 
     @cached_property
     def branch_shifts(self) -> pd.DataFrame:
@@ -93,26 +102,17 @@ class RateTables(Saveable, ABC):
             clade: A node number, or tip names whose common ancestor is meant. By default the whole tree.
             points: The number of ages, which are evenly spaced.
         """
-        node = self._clade_node(clade)
-        if not isinstance(points, Integral) or points < 2:
-            raise InputError(f"points must be a whole number of 2 or more, not {points!r}.")
-        ages = np.linspace(0, self.tree.ages[node], points)
-        return _rate_table(self._rates_at(ages, node), ages, "age")
+        node, ages = clade_ages(self.tree, clade, points)
+        return rate_table(self._rates_at(ages, node), ages, "age")
 
-    def _clade_node(self, clade: int | Iterable[str] | None) -> int:
-        root = len(self.tree.parents) - 1
-        if clade is None:
-            return root
-        if isinstance(clade, str):
-            node = self.tree.node(clade)
-        else:
-            node = self.tree.mrca(list(clade)) if isinstance(clade, Iterable) else int(clade)
-        if not self.tree.n_tips <= node <= root or self.tree.ages[node] == 0:
-            raise InputError(
-                f"{clade!r} is not a clade that spans any time. Name two tips or more, "
-                f"or give a node number from {self.tree.n_tips} to {root}."
-            )
-        return node
+    def _record(self) -> dict[str, Any]:
+        """What both models give as JSON."""
+        return {
+            "converged": self.converged,
+            "shift_counts": self.shift_counts.reset_index().to_dict("records"),
+            "shifts": self.supported_shifts().reset_index().to_dict("records"),
+            "tip_rates": self.tip_rates.to_dict("index"),
+        }
 
     def _describe_shifts(self, most: int = 10) -> str:
         """The supported shifts, as a paragraph of a summary."""
@@ -136,9 +136,3 @@ def describe_clades(order: Preorder, nodes: np.ndarray) -> pd.DataFrame:
     first, last = (names[tips[positions]] for tips in order.spanning_tips)
     columns = {"first_tip": first, "last_tip": last, "tips": order.tips[positions]}
     return pd.DataFrame({**columns, "age": order.ages[positions]}, index=pd.Index(nodes, name="node"))
-
-
-def _rate_table(rates: np.ndarray, index: Any, name: str) -> pd.DataFrame:
-    import pandas as pd
-
-    return pd.DataFrame(rates.reshape(len(rates), -1), index=pd.Index(index, name=name), columns=RATE_COLUMNS)
