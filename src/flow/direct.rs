@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::series::Generator;
 use super::{Flow, FlowGradient, Spot};
-use crate::vector::algebra::Window;
+use crate::vector::algebra::{Window, append};
 use crate::vector::{Space, vectorized};
 
 /// The part of an edge in one cell.
@@ -70,6 +70,13 @@ impl<S: Space> Flow<'_, S> {
                 if let Some(pulse) = source.pulse {
                     terms.extend_from_slice(value);
                     self.survival.cross(pulse, &terms[first_term..], value);
+                } else if !S::SMALL && !keep && start == cell.start && end == cell.end {
+                    series.expand::<1>(
+                        source.generator.parts(&self.tables.generators),
+                        source.stop,
+                        (value, 1),
+                        terms,
+                    );
                 } else if end > start {
                     series.restrict(
                         source.generator.parts(&self.tables.generators),
@@ -116,9 +123,9 @@ impl<S: Space> Flow<'_, S> {
             }
             let shape = Generator { start: 0, ..piece.generator };
             walk.generator_bar.clear();
-            walk.generator_bar.resize(shape.range().end, self.space.zero());
+            append(&mut walk.generator_bar, shape.range().end, |_| self.space.zero());
             walk.terms_bar.clear();
-            walk.terms_bar.resize(terms.len(), self.space.zero());
+            append(&mut walk.terms_bar, terms.len(), |_| self.space.zero());
             let generator_bar = shape.parts_mut(&mut walk.generator_bar);
             series.expand_back(
                 piece.generator.parts(&walk.generators),

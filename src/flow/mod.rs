@@ -16,6 +16,7 @@ mod curve;
 mod direct;
 mod fill;
 mod grid;
+mod neighbours;
 mod series;
 mod structure;
 mod survival;

@@ -4,8 +4,9 @@
 
 use std::ops::Range;
 
+use super::neighbours::Neighbours;
 use super::structure::Pattern;
-use crate::vector::algebra::{Window, add, largest_magnitude, scale};
+use crate::vector::algebra::{Window, add, append, largest_magnitude, scale};
 use crate::vector::{Lanes, Space};
 
 /// A polynomial `A(u)` within a longer list: the coefficients of its diagonal, then those of its bands.
@@ -51,9 +52,11 @@ impl Stop {
     /// The same for any other vector. Where `A x` is near 0 a series ends early, but its derivative does not.
     #[inline(always)]
     pub fn for_any_vector(mut self, norm: f64) -> Self {
-        if let Self::Within { at_least, .. } = &mut self {
+        if let Self::Within { at_least, negligible, .. } = &mut self {
+            // On a grid all vectors are smooth. The faster half of the modes need only be kept from growing.
+            let (norm, bound) = if *negligible > 0.0 { (norm / 2.0, 1e-7) } else { (norm, 1e-9) };
             let (mut terms, mut power, mut factorial) = (1, norm, 1.0);
-            while power > 1e-9 * factorial && terms < 100 {
+            while power > bound * factorial && terms < 100 {
                 terms += 1;
                 (power, factorial) = (power * norm, factorial * terms as f64);
             }
@@ -102,10 +105,10 @@ impl<S: Space> Series<'_, S> {
     ) {
         let bands_start = part.start + part.diagonal;
         out.truncate(part.start);
-        out.extend_from_slice(whole.0);
+        append(out, whole.0.len(), |lane| whole.0[lane]);
         window.apply(&mut out[part.start..], self.space.lanes(), part.diagonal);
         out.truncate(bands_start);
-        out.extend_from_slice(whole.1);
+        append(out, whole.1.len(), |lane| whole.1[lane]);
         window.apply(&mut out[bands_start..], self.band_size(), part.bands);
         out.truncate(bands_start + part.bands);
     }
@@ -228,11 +231,14 @@ impl<S: Space> Series<'_, S> {
         let space = self.space;
         let (start, size) = (terms.len(), columns * space.lanes());
         let value = &mut value[..size];
-        let (most, floor) = match stop {
-            Stop::After(count) => (count, space.zero()),
-            Stop::Within { negligible, .. } => {
-                (100 + 2 * space.width(), space.splat(largest_magnitude(value)) * space.of(negligible))
-            }
+        let neighbours = Neighbours::new(space, self.pattern, generator, columns);
+        let (most, tolerance, floor) = match stop {
+            Stop::After(count) => (count, space.zero(), space.zero()),
+            Stop::Within { tolerance, negligible, .. } => (
+                100 + 2 * space.width(),
+                space.of(tolerance),
+                space.splat(largest_magnitude(value)) * space.of(negligible),
+            ),
         };
         // Growing the list for each term would cost as much as the term.
         let growth = if let Stop::After(count) = stop {
@@ -242,7 +248,7 @@ impl<S: Space> Series<'_, S> {
         } else {
             4
         } * size;
-        terms.resize(start + growth, space.zero());
+        append(terms, growth, |_| space.zero());
         terms[start..start + size].copy_from_slice(value);
         let mut length = Length { all: 1, needed: 1 };
         loop {
@@ -252,23 +258,30 @@ impl<S: Space> Series<'_, S> {
             }
             let known = start + length.all * size;
             if known == terms.len() {
-                terms.resize(known + growth, space.zero());
+                append(terms, growth, |_| space.zero());
             }
             let (earlier, next) = terms.split_at_mut(known);
             let next = &mut next[..size];
-            self.convolve::<TILE>(generator, &earlier[start..], columns, next);
-            let share = space.of(reciprocal(length.all));
-            for lane in 0..size {
-                next[lane] = next[lane] * share;
-                value[lane] += next[lane];
+            let mut excess = space.zero();
+            if let Some(neighbours) = neighbours {
+                excess =
+                    neighbours.next_term((&earlier[start..], length.all), (next, value), (tolerance, floor));
+            } else {
+                self.convolve::<TILE>(generator, &earlier[start..], columns, next);
+                let share = space.of(reciprocal(length.all));
+                for lane in 0..size {
+                    next[lane] = next[lane] * share;
+                    value[lane] += next[lane];
+                }
+                if let Stop::Within { .. } = stop {
+                    for lane in 0..size {
+                        let allowed = (value[lane].magnitude() + floor) * tolerance;
+                        excess = excess.larger(next[lane].magnitude() - allowed);
+                    }
+                }
             }
             length.all += 1;
-            if let Stop::Within { tolerance, at_least, .. } = stop {
-                let mut excess = space.zero();
-                for lane in 0..size {
-                    let allowed = (value[lane].magnitude() + floor) * space.of(tolerance);
-                    excess = excess.larger(next[lane].magnitude() - allowed);
-                }
+            if let Stop::Within { at_least, .. } = stop {
                 if excess.largest() > 0.0.into() {
                     length.needed = length.all;
                 } else if length.all >= at_least.max(length.needed + 2).max(FEWEST_TERMS + 1) {
@@ -291,6 +304,9 @@ impl<S: Space> Series<'_, S> {
         (value_bar, columns): (&mut [S::Lanes], usize),
         (terms, terms_bar): (&[S::Lanes], &mut [S::Lanes]),
     ) {
+        if let Some(neighbours) = Neighbours::new(self.space, self.pattern, generator, columns) {
+            return neighbours.expand_back(generator_bar, value_bar, (terms, terms_bar));
+        }
         let size = columns * self.space.lanes();
         let value_bar = &mut value_bar[..size];
         for power in (1..terms.len() / size).rev() {

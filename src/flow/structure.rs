@@ -47,6 +47,12 @@ impl Pattern {
         S::SMALL || matches!(self, Self::Dense)
     }
 
+    /// Whether each state changes only into the one before and the one after it.
+    #[inline(always)]
+    pub fn is_neighbours(&self) -> bool {
+        matches!(self, Self::Diagonals(offsets) if offsets == &[-1, 1])
+    }
+
     /// `out += bands * x`.
     #[inline(always)]
     pub fn apply<S: Space>(&self, space: S, bands: &[S::Lanes], x: &[S::Lanes], out: &mut [S::Lanes]) {

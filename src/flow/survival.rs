@@ -18,6 +18,8 @@ use crate::workers::Workers;
 const DEGREE: usize = 16;
 /// The most that the norm of `A` may integrate to over a segment. More would cost digits in the series.
 const LARGEST_STEP: f64 = 2.5;
+/// The same where states are points on a grid. That has digits to spare, and smooth vectors need few terms.
+const LARGEST_STEP_ON_GRID: f64 = 7.5;
 /// The limit on the fastest rate times the age of the tree, to which time and memory are proportional.
 pub const RATE_TIMES_AGE_LIMIT: f64 = 2e5;
 /// The limit on the numbers that one table may hold.
@@ -243,6 +245,7 @@ impl<'a, S: Space> Survival<'a, S> {
         let mut step = self.new_step();
         let mut sum = space.zeros(1);
         let fastest = largest_magnitude(&self.tables.rates[self.epochs[0].clone()]).to_f64();
+        let largest_step = if accuracy.negligible > 0.0 { LARGEST_STEP_ON_GRID } else { LARGEST_STEP };
         let mut width = (1.0 / fastest).min(horizon);
         let (mut start, mut epoch, mut pulse, mut failures, mut work) = (0.0, 0, 0, 0, 0.0);
         while start < horizon {
@@ -284,10 +287,10 @@ impl<'a, S: Space> Survival<'a, S> {
             segment.norm = self.append_generator(&step);
             let excess = self.excess(&step.terms, &sum, accuracy);
             let growth = (0.9 * excess.powf(-1.0 / DEGREE as f64))
-                .min(0.95 * LARGEST_STEP / segment.norm)
+                .min(0.95 * largest_step / segment.norm)
                 .clamp(0.2, 8.0);
             let proposed = (segment.end - start) * if growth.is_nan() { 0.2 } else { growth };
-            if excess <= 1.0 && segment.norm <= LARGEST_STEP && segment.end > start {
+            if excess <= 1.0 && segment.norm <= largest_step && segment.end > start {
                 // A segment that a knot cut short says little about the next.
                 width = if growth > 1.0 { proposed.max(width) } else { proposed };
                 self.tables.terms.extend_from_slice(&step.terms);

@@ -5,6 +5,17 @@
 
 use super::{Lanes, Real, Space, entries, entries_mut};
 
+/// As `Vec::extend`, which is not inlined, and so would store a wide vector in several narrow pieces.
+#[inline(always)]
+pub fn append<L: Lanes>(list: &mut Vec<L>, count: usize, lane_at: impl Fn(usize) -> L) {
+    list.reserve(count);
+    for (index, slot) in list.spare_capacity_mut()[..count].iter_mut().enumerate() {
+        slot.write(lane_at(index));
+    }
+    // SAFETY: that many more were just written.
+    unsafe { list.set_len(list.len() + count) };
+}
+
 #[inline(always)]
 pub fn add<L: Lanes>(sum: &mut [L], term: &[L]) {
     for (sum, &term) in sum.iter_mut().zip(term) {

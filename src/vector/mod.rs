@@ -78,6 +78,10 @@ pub unsafe trait Lanes: Arithmetic {
     fn smaller_unless_zero(self, other: Self) -> Self;
     /// The sums of neighbouring entries: those of `self`, then those of `other`.
     fn neighbour_sums(self, other: Self) -> Self;
+    /// For each entry the one before it, with `previous` in front of these.
+    fn shifted_back(self, previous: Self) -> Self;
+    /// For each entry the one after it, with `next` behind these.
+    fn shifted_on(self, next: Self) -> Self;
     fn total(self) -> Self::Real;
     fn largest(self) -> Self::Real;
 }
@@ -123,6 +127,16 @@ macro_rules! float_lanes {
             #[inline(always)]
             fn neighbour_sums(self, other: Self) -> Self {
                 self.unzip_low(other) + self.unzip_high(other)
+            }
+
+            #[inline(always)]
+            fn shifted_back(self, previous: Self) -> Self {
+                previous.slide::<{ $width - 1 }>(self)
+            }
+
+            #[inline(always)]
+            fn shifted_on(self, next: Self) -> Self {
+                self.slide::<1>(next)
             }
 
             #[inline(always)]

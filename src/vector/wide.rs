@@ -171,6 +171,14 @@ unsafe impl Lanes for Wide {
         self + other
     }
 
+    fn shifted_back(self, previous: Self) -> Self {
+        previous
+    }
+
+    fn shifted_on(self, next: Self) -> Self {
+        next
+    }
+
     fn total(self) -> Self {
         self
     }
