@@ -65,7 +65,7 @@ def test_time_pulses_clades_and_fossils_together():
     plain = extended(cf.BirthDeath(sampling=0.8)).process(shared)
     tree = cf.simulate(plain, age=4, size=(25, 40), seed=1).tree
     on_path = continuous.paths(tree)
-    top = next(node for node in range(tree.n_tips, tree.n_nodes) if 6 < on_path[: tree.n_tips, node].sum())
+    top = next(node for node in range(tree.n_tips, tree.n_nodes) if on_path[: tree.n_tips, node].sum() > 6)
     clade = cf.Clade(np.array(tree.tip_names)[on_path[: tree.n_tips, top] > 0].tolist())
     model = (
         extended(constant(error=0.1, drift=True))

@@ -11,6 +11,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..models import checks
+from ..models.grids import SMALL_TREE
+from ..models.quasse import QuaSSE
 from ..runtime import Checkpoint, Failure, run_tasks, split_failures
 from .space import Array, Problem, Space, Summit, Units
 from .starts import Starts, anchored
@@ -137,7 +139,9 @@ def _climb(shared: tuple[Starts, int, Array | None], start: Array | int) -> Summ
 
 
 def _least_starts(plan: Starts) -> int:
-    size = len(plan.anchor)
+    size, likelihoods = len(plan.anchor), plan.space.problem.likelihoods
+    if size and any(isinstance(each.model, QuaSSE) and each.tree.n_tips > SMALL_TREE for each in likelihoods):
+        return 4  # Each takes seconds, and more follow if they disagree.
     return 1 if size == 0 else 24 if plan.is_rugged else min(2 + size, 16)
 
 

@@ -109,7 +109,8 @@ class Starts:
 
     @cached_property
     def _simpler(self) -> list[Nested]:
-        return self._nested(_independent, _constant)
+        plainest = Nested(self.space, _plainest).outline  # The anchor is its optimum already.
+        return [each for each in self._nested(_independent, _constant) if each.outline != plainest]
 
     @cached_property
     def _with_classes(self) -> list[Nested]:

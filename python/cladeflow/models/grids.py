@@ -26,6 +26,8 @@ SMALL_TREE = 1000
 _ROUGH = 2.25
 _MARGIN = 3.5
 """In standard deviations. What lies beyond matters little, since the reference motion loses it too."""
+_ROOT_SHARE = 0.75
+"""Two tips or more leave the root's value less uncertain than the change along one path."""
 _SHARPEST = 1.2
 """In steps, the narrowest normal curve whose products a grid can still add up."""
 _BLUR = 0.5
@@ -138,11 +140,11 @@ class Gridding:
         diffusion, surprise = Motion.estimate(tree, data)
         variance, margin = max(diffusion * age, demand.variance), _MARGIN + 0.5 * demand.refinements
         reach = margin * np.sqrt(errors**2 + variance * tree.lengths[: tree.n_tips][known] / age)
-        root = margin * math.sqrt(variance * max(origin.stem_age / age, 1))
+        root = _ROOT_SHARE * margin * math.sqrt(variance * max(origin.stem_age / age, 1))
         scale = math.sqrt(spread * max(spread, math.sqrt(diffusion * age)))
         resolution = RATIO * (step or scale / _STEPS_PER_SD[tree.n_tips > SMALL_TREE])
         places = np.array([*values, centre, *origin.values])
-        reach = np.maximum([*reach, root, *[root / 2] * len(origin.values)], 3 * resolution)
+        reach = np.maximum([*reach, root, *[0.7 * root] * len(origin.values)], 3 * resolution)
         lower, upper = (places - reach).min() - demand.fall, (places + reach).max() + demand.rise
         coarse = (resolution if step else min(resolution, demand.step)) / RATIO**demand.refinements
         pairs = math.ceil((upper - lower) / coarse / 2)

@@ -179,8 +179,8 @@ class QuaSSE(Model):
             if pace := np.abs(drift).mean():  # A step must be short for diffusion to outweigh drift over it.
                 steps.append(max(float(0.5 * diffusion.mean() / pace), 1e-300))
             shifts += np.cumsum(drift * age / count).tolist()
-        if not np.isfinite([*variances, *shifts]).all():
-            raise InputError("The diffusion and the drift must be finite at every age of the tree.")
+        if not (np.isfinite([*variances, *shifts]).all() and min(variances) > 0):
+            raise InputError("The diffusion must be above 0, and both it and the drift must be finite.")
         for name, value in zip(self.constraints.values, self.values(x).values(), strict=True):
             if name.rate in ("birth_steepness", "death_steepness") and value > 0:
                 steps.append(_STEEPEST / value)

@@ -70,8 +70,6 @@ class Lattice:
     @classmethod
     def _for_age(cls, simulator: Simulator, model: QuaSSE, age: float) -> Lattice:
         demand, root = model.demand(np.empty(0), age or 1.0), _root_value(simulator)
-        if not demand.variance > 0:
-            raise InputError("The diffusion must be above 0.")
         deviation = math.sqrt(demand.variance)
         drifted = demand.fall + demand.rise
         step = max(deviation / _STEPS_PER_SD, drifted * len(model.family.hidden) / 2000)
