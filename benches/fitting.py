@@ -35,11 +35,15 @@ def plants():
     model = cf.BiSSE(["H", "W"], sampling=0.08)
     runs = [timed(lambda: cf.fit(model, tree, traits, starts=20, seed=1)) for _ in range(3)]
     seconds, fit = min(seconds for seconds, _ in runs), runs[0][1]
-    rates = {name: getattr(fit.process, name) for name in ("birth", "death", "transitions", "sampling")}
+    rates = {name: getattr(fit.process, name) for name in ("birth", "death", "sampling")}
+    rates["transitions"] = np.array(
+        [[0, fit.params["transition[H->W]"]], [fit.params["transition[W->H]"], 0]]
+    )
     peer = musse_likelihood(fit.tree, fit.data.kinds, rates, fit.data.weights)
     note = f"{duration(seconds)} against {duration(peer['seconds'])} for one"
     report("The fit, in castor's likelihood evaluations", seconds / peer["seconds"], at_most=3, note=note)
     report("Starts that reached the best value", fit.starts_at_best, note=f"lnL {fit.loglik:.2f}")
+    report("Gradients that the starts took", fit.optimum.evaluations)
     flags = "--column woodiness --unknown variable --model bisse --sampling 0.08 --starts 20 --seed 1 --json"
     command = [sys.executable, "-m", "cladeflow", "fit", *files, *flags.split()]
     report(
