@@ -68,7 +68,9 @@ def command(
     if len(history.sources[0].events) * history.tree.n_nodes > MOST_BRANCH_EVENTS:
         del writers["branch_events.csv"]
     if maps:
-        writers |= dict.fromkeys(("maps.csv", "first_map.nex"), lambda path: drawn and drawn.write(path))
+        writers |= dict.fromkeys(
+            ("maps.csv", "first_map.nex"), lambda path: drawn.write(path) if drawn else None
+        )
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)
     paths = [] if out is None else [out / name for name in writers]

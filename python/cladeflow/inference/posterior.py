@@ -199,11 +199,6 @@ class Posterior(Sampled, Historic):
         frame = self._frame({name: f".{name}" for name in ("loglik", "energy", "gradients")})
         return frame.assign(diverging=self.column(".divergence") > 0)
 
-    def _sources(self, draws: int) -> tuple[Source, ...]:
-        rows = np.column_stack([self.column(name) for name in self.names])
-        count = min(draws, len(rows))
-        return (Source.at(self.likelihood, list(rows[np.arange(count) * len(rows) // count])),)
-
     def _frame(self, sources: dict[str, str]) -> pd.DataFrame:
         import pandas as pd
 
