@@ -15,7 +15,7 @@ def paths(tree):
 def brownian(tree, values, errors, variances, shifts=0.0):
     """The log-likelihood under likelihood weights at the root, then each node's mean and variance.
 
-    `variances` and `shifts` are by edge. Those weights make the root's distribution the square of its likelihood.
+    `variances` and `shifts` are by edge. Those weights square the root's likelihood.
     """
     on_path, known = paths(tree), np.flatnonzero(~np.isnan(values))
     covariance, means = on_path * variances @ on_path.T, (on_path * shifts).sum(axis=1)

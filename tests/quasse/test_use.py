@@ -156,3 +156,8 @@ def test_refusals_give_the_reason(model, small, action, message):
 def test_exact_tips_with_no_time_between_them_are_refused():
     with pytest.raises(cf.InputError, match="error above 0"):
         cf.fit(cf.QuaSSE(sampling=1), cf.Tree.from_newick("((a:0,b:0):1,c:1);"), {"a": 1, "b": 2, "c": 3})
+
+
+def test_a_saved_fit_still_gives_its_likelihood():
+    fit = cf.load(Path(__file__).parents[1] / "fixtures" / "quasse.cladeflow")
+    assert fit.likelihood(fit.x) == pytest.approx(fit.loglik, abs=0.01)
