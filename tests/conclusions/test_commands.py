@@ -23,7 +23,7 @@ def test_compare_feeds_adequacy(files, tmp_path):
     assert len(record["models"]) == 5 and record["best"] == "BiSSE" and record["dependence_weight"] > 0.5
     assert pd.read_csv(table)["weight"].tolist() == pytest.approx([row["weight"] for row in record["models"]])
     assert len(pd.read_csv(rates)) == 250
-    checked = run("adequacy", saved, "-n", 19, "--seed", 1, "--json")
+    checked = run("adequacy", saved, "-n", 39, "--seed", 1, "--json")
     assert checked["model"] == "BiSSE" and checked["lineages"]["observed"][0] == 250
 
 

@@ -64,6 +64,8 @@ def test_a_ratio_test_is_given_only_where_it_holds(standard, pair):
     tests = standard.tests.set_index(["simpler", "richer"])
     assert tests["p_value"].dropna().index.tolist() == [("CID-2", "HiSSE")]
     assert "rates vary" in tests.loc[("No dependence", "BiSSE"), "caution"]
+    without_nulls = cf.compare([standard[name] for name in ("No dependence", "BiSSE", "HiSSE")])
+    assert without_nulls.tests["p_value"].isna().all()
 
 
 def test_a_null_on_a_boundary_has_no_p_value(dependent):

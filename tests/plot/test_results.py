@@ -81,7 +81,7 @@ def test_conclusions_show_their_numbers(comparison, fit, simulation):
     test = cf.dependence_test(simulation.tree, simulation.traits, model=BISSE, replicates=9, seed=1)
     ax = cf.plot.dependence_test(test)
     assert ax.patches[0].get_data().values.sum() == 9 and ax.lines[0].get_xdata()[0] == test.statistic
-    adequacy = cf.adequacy(fit, 19, seed=1)
+    adequacy = cf.adequacy(fit, 39, seed=1)
     panels = cf.plot.adequacy(adequacy)
     assert len(panels) == 5 and panels[0].lines[0].get_xdata()[0] == adequacy.table["observed"].iloc[0]
 

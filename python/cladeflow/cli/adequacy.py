@@ -10,7 +10,7 @@ from . import options
 
 @click.command()
 @click.argument("file", type=options.EXISTING_FILE)
-@click.option("-n", "--replicates", type=click.IntRange(1), default=499, help="Default: 499.")
+@click.option("-n", "--replicates", type=click.IntRange(39), default=499, help="Default: 499.")
 @click.option("--band", type=float, help="Sizes lie within a factor 1 + BAND of the tree's. Default: 0.1.")
 @options.run
 @options.output

@@ -27,6 +27,8 @@ from .clades import Clades, gamma, imbalance
 if TYPE_CHECKING:
     import pandas as pd
 
+FEWEST = 39
+"""With fewer replicates no two-sided p-value could reach 0.05, and every model would pass."""
 _AGES = 101
 _COLUMNS = ("observed", "median", "lower", "upper", "p_value")
 _RARE_SIZE = 1e-3
@@ -99,8 +101,6 @@ class Adequacy(Saveable):
     @property
     def notes(self) -> list[str]:
         notes = ["The model was fitted to these data, so p-values err on the side of passing it."]
-        if len(next(iter(self.values.values()))) < 40:
-            notes.append("With fewer than 39 replicates, a two-sided p-value cannot reach 0.05. Run more.")
         if "root_age" in self.values:
             notes.append(
                 "The model all but never gives a tree of both this age and this size, so replicates share "
@@ -165,7 +165,7 @@ def adequacy(
         raise InputError(
             f"Adequacy is that of one fit, such as comparison.best, not of a {type(fit).__name__}."
         )
-    replicates = checks.whole_number(replicates, "replicates", 1, 10**7)
+    replicates = checks.whole_number(replicates, "replicates", FEWEST, 10**7)
     digest = fingerprint((fit.model, fit.tree, fit.data, fit.root, fit.x))
     opened, seed = start_run(checkpoint, seed, fit=digest, replicates=replicates, band=band)
     ages = np.linspace(0, fit.tree.root_age, 0 if fit.model.is_mk else _AGES, endpoint=False)

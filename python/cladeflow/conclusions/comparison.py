@@ -177,11 +177,15 @@ class Comparison(Cached, Historic, Saveable):
                 yield RatioTest(simpler, richer, max(statistic, 0.0), df, p_value, caution)
 
     def _is_outdone(self, simpler: str, richer: str) -> bool:
-        """Whether this tests the trait against a null that another without the trait beats."""
-        null = self.fits[simpler]
+        """Whether this tests the trait where another model shows rates to vary for other reasons."""
+        null, classes = self.fits[simpler], len(self.fits[richer].model.family.hidden)
+        larger = (fit for fit in self.fits.values() if len(fit.model.family.hidden) > classes)
         rivals = (fit for fit in self.fits.values() if not is_dependent(fit.model))
         tests_trait = is_dependent(self.fits[richer].model) and not is_dependent(null.model)
-        return tests_trait and any(fit.aic < null.aic - 2 for fit in rivals)
+        return tests_trait and (
+            any(fit.aic < null.aic - 2 for fit in rivals)
+            or any(fit.aic < self.fits[richer].aic - 2 for fit in larger if is_dependent(fit.model))
+        )
 
     @property
     def verdict(self) -> str:

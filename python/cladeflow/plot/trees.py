@@ -182,7 +182,7 @@ class _Picture:
         """A disc midway along each branch with a supported shift, whose area is the shift's probability."""
         table = result.supported_shifts()
         nodes = table.index.to_numpy(int)
-        largest = 14 if len(nodes) <= 30 else 8
+        largest = float(np.clip(60 / np.sqrt(len(nodes) + 1), 4, 14))
         ages = self.tree.ages[nodes] + self.tree.lengths[nodes] / 2
         x, y = self.plan.place(ages, self.plan.rows[nodes]).T
         self.ax.scatter(
@@ -191,7 +191,7 @@ class _Picture:
             s=largest**2 * table["probability"].to_numpy(),
             facecolors=style.RED,
             edgecolors="white",
-            linewidths=0.5,
+            linewidths=largest / 25,
             zorder=4,
         )
         for probability in (1, 0.25) if len(nodes) else ():

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from .._core import __version__
-from ..conclusions.adequacy import Adequacy, adequacy
+from ..conclusions.adequacy import FEWEST, Adequacy, adequacy
 from ..conclusions.compare import Entries, compare
 from ..conclusions.comparison import Comparison
 from ..conclusions.dependence import DependenceTest, dependence_test
@@ -172,7 +172,7 @@ def report(
         comparison,
         attempt("test", dependence_test, tree, traits, model=base, root=best.root, seed=seed, **counts),
         attempt("intervals", best.intervals),
-        attempt("adequacy", adequacy, best, max(replicates // 2, 1), seed=seed),
+        attempt("adequacy", adequacy, best, max(replicates // 2, FEWEST), seed=seed),
         attempt("shifts", _shifts, best, seed=seed),
         missing,
         tuple(doubts),

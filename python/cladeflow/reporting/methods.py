@@ -27,7 +27,7 @@ def _sentences(report: Report) -> Iterator[str]:
         f"{models}. Each search had {starts[0]}{f' to {starts[-1]}' * (len(starts) > 1)} starts, which "
         "included the optima of the simpler models."
     )
-    yield from (f"{line.rstrip('.')}." for line in comparison.best.conventions)
+    yield from (f"{line.partition(' Near matches')[0].rstrip('.')}." for line in comparison.best.conventions)
     yield (
         f"Models were ranked by {criterion}, with the number of tips as sample size. States and rates were "
         f"averaged by {criterion} weight, leaving out any fit that collapsed onto a simpler one."
