@@ -12,6 +12,7 @@ import dendropy
 import pandas as pd
 import pytest
 from cladeflow.cli import main
+from cladeflow.reporting.methods import methods
 from click.testing import CliRunner
 from matplotlib import pyplot
 
@@ -131,6 +132,15 @@ def test_a_part_that_cannot_be_done_says_why(tmp_path):
     assert resumed.to_dict() == first.to_dict()
     first.write(tmp_path / "report.html")
     assert "This could not be done" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_methods_name_the_intervals_that_were_used():
+    tree = cf.simulate(cf.Process(["x"], birth=1), tips=100, seed=1).tree
+    yule = cf.BirthDeath(sampling=1).fix({"death": 0})
+    report = cf.report(
+        tree, model=yule, models=[yule, yule.fix({"birth": 5})], skip=["adequacy", "shifts"], seed=1
+    )
+    assert report.intervals.attrs["method"] == "wald" and "95% Wald intervals" in methods(report)
 
 
 def test_a_saved_report_still_loads():

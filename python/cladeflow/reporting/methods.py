@@ -45,7 +45,7 @@ def _sentences(report: Report) -> Iterator[str]:
             f"simulated on the same tree{stopping}. These were drawn at the fitted rates of change{matching}."
         )
     if report.intervals is not None:
-        kind = "Wald" if comparison.best.interval_method == "wald" else "profile-likelihood"
+        kind = "Wald" if comparison.best.interval_method() == "wald" else "profile-likelihood"
         yield f"Estimates under {comparison.best_name} have 95% {kind} intervals."
     if adequacy := report.adequacy:
         yield (

@@ -147,7 +147,7 @@ def _shifts(report: Report) -> Iterator[Element]:
         "p",
         f"This part takes no account of any trait. The tree holds {shifts.expected_shifts:.3g} shifts on "
         f"average under the posterior, and {shifts.prior_shifts:.3g} under the prior. The prior was fitted "
-        "to this tree, so the two are bound to be near, and the count says less than where the shifts lie.",
+        "to this tree, and it sways the count, which says less than where the shifts lie.",
     )
     caption = f"Speciation along each branch. Discs mark shifts with {rule}."
     yield figure(caption, plot.tree, shifts, layout=_layout(report))
