@@ -121,7 +121,7 @@ def rate_shifts(
 
 
 def _climb(space: Space, start: np.ndarray) -> Summit:
-    return space.climb(start, None, max(CONVERGED, 2e-7 * space.problem.likelihoods[0].tree.n_tips))
+    return space.climb(start, None, CONVERGED)
 
 
 def _constant_rates(
