@@ -27,7 +27,7 @@ _ROUGH = 2.25
 _MARGIN = 3.5
 """In standard deviations. What lies beyond matters little, since the reference motion loses it too."""
 _ROOT_SHARE = 0.75
-"""Two tips or more leave the root's value less uncertain than the change along one path."""
+"""Two tips or more leave any ancestor's value less uncertain than the change along one path."""
 _SHARPEST = 1.2
 """In steps, the narrowest normal curve whose products a grid can still add up."""
 _BLUR = 0.5
@@ -139,7 +139,8 @@ class Gridding:
         centre, spread, age = float(values.mean()), float(values.std()), tree.root_age
         diffusion, surprise = Motion.estimate(tree, data)
         variance, margin = max(diffusion * age, demand.variance), _MARGIN + 0.5 * demand.refinements
-        reach = margin * np.sqrt(errors**2 + variance * tree.lengths[: tree.n_tips][known] / age)
+        shares = np.minimum(tree.lengths[: tree.n_tips][known] / age, _ROOT_SHARE**2)
+        reach = margin * np.sqrt(errors**2 + variance * shares)
         root = _ROOT_SHARE * margin * math.sqrt(variance * max(origin.stem_age / age, 1))
         scale = math.sqrt(spread * max(spread, math.sqrt(diffusion * age)))
         resolution = RATIO * (step or scale / _STEPS_PER_SD[tree.n_tips > SMALL_TREE])
