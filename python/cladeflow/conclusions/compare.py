@@ -20,7 +20,7 @@ from ..runtime import Checkpoint, PathLike, derive_seed, fingerprint, run_tasks,
 from .comparison import CRITERIA, Comparison
 from .ladder import fit_in_order
 from .over_trees import TreeComparisons
-from .standard import base_model, standard_set
+from .standard import base_model, check_agreement, standard_set
 
 Entries = Iterable[Model | Fit] | Mapping[str, Model | Fit]
 
@@ -73,11 +73,9 @@ def compare(  # type: ignore[misc]
     trees = [Tree.from_object(each) for each in several or [tree]]
     if models is None:
         models = standard_set(base_model(None, trees[0], traits, sampling, reveal))
-    elif sampling is not None or reveal is not None:
-        raise InputError(
-            "Models hold their own sampling and reveal. Give them there, and leave them out here."
-        )
     entries = _named(models)
+    for entry in entries.values():
+        check_agreement(entry.model if isinstance(entry, Fit) else entry, sampling, reveal)
     made = [each for each in entries.values() if isinstance(each, Fit)]
     if several and made:
         raise InputError("A fit belongs to one tree. To compare over a set of trees, give the models.")

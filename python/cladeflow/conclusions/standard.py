@@ -11,6 +11,7 @@ from ..models import nesting
 from ..models.model import Model
 from ..models.named import BirthDeath, BiSSE, MiSSE, MuSSE
 from ..models.quasse import QuaSSE
+from ..models.sampling import checked_sampling, fractions
 
 _WITH_CLASSES = {"BiSSE": "HiSSE", "MuSSE": "MuHiSSE", "GeoSSE": "GeoHiSSE"}
 
@@ -18,13 +19,10 @@ _WITH_CLASSES = {"BiSSE": "HiSSE", "MuSSE": "MuHiSSE", "GeoSSE": "GeoHiSSE"}
 def base_model(model: Any, tree: Tree, traits: Any, sampling: Any, reveal: Any) -> Model:
     """The user's model; or else BiSSE or MuSSE on the states that the tips show, or birth-death with none."""
     if model is not None:
-        if sampling is not None or reveal is not None:
-            raise InputError(
-                "A model holds its own sampling and reveal. Give them there, and leave them out here."
-            )
         model = as_model(model)
         if not isinstance(model, Model):
             raise InputError(f"Expected a model, such as cf.BiSSE(states, sampling=...), not {model!r}.")
+        check_agreement(model, sampling, reveal)
         return model
     if traits is None:
         return BirthDeath(sampling=sampling)
@@ -35,6 +33,17 @@ def base_model(model: Any, tree: Tree, traits: Any, sampling: Any, reveal: Any) 
     if len(states) < 2:
         raise InputError(f"Every known tip has the state {states[0]!r}, so the trait can explain nothing.")
     return (BiSSE if len(states) == 2 else MuSSE)(states, sampling=sampling, reveal=reveal)
+
+
+def check_agreement(model: Model, sampling: Any, reveal: Any) -> None:
+    """`sampling` and `reveal` may be given beside a model, if they repeat what it holds."""
+    if (sampling is not None and checked_sampling(sampling, model.labels) != model.sampling) or (
+        reveal is not None and fractions(reveal, "reveal", model.labels) != model.reveal
+    ):
+        raise InputError(
+            f"Models hold their own sampling and reveal, and those of {model.title} differ from the ones "
+            "given here. Give them in the model alone."
+        )
 
 
 def standard_set(model: Model) -> dict[str, Model]:

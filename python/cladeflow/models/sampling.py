@@ -42,6 +42,11 @@ class Richness:
 Sampling: TypeAlias = Richness | tuple[float, ...]
 """Fractions are by label."""
 
+NO_DEFAULT = (
+    "sampling has no default, since a wrong value biases every rate. Give the share of living species that "
+    "are in the tree (1 if all are), or a count: cf.Richness(367)."
+)
+
 
 def by_label(values: Any, what: str, labels: Sequence[str]) -> list[Any]:
     """From one value, a list in the order of the labels, or a dict."""
@@ -67,10 +72,7 @@ def fractions(values: Any, what: str, labels: Sequence[str]) -> tuple[float, ...
 
 def checked_sampling(sampling: Any, labels: Sequence[str]) -> Sampling:
     if sampling is None:
-        raise InputError(
-            "sampling has no default, since a wrong value biases every rate. Give the share of living "
-            "species that are in the tree (1 if all are), a dict by state, or a count: cf.Richness(367)."
-        )
+        raise InputError(NO_DEFAULT)
     if isinstance(sampling, Richness):
         by_label(sampling.species, "Richness", labels)
         return sampling

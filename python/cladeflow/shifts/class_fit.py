@@ -40,7 +40,7 @@ _ROUGH_PER_TIP = 5e-5
 def rate_shifts(
     tree: Tree,
     *,
-    sampling: Sampling,
+    sampling: Sampling | None = None,
     levels: int = LEVELS,
     spread: float = SPREAD,
     birth: float | Sequence[float] | None = None,

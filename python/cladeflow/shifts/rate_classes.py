@@ -109,7 +109,7 @@ class RateClasses:
         return replace(sampled[fractions[None]], clades=clades)
 
 
-def clade_fractions(tree: Tree, sampling: Sampling) -> dict[Clade | None, float]:
+def clade_fractions(tree: Tree, sampling: Sampling | None) -> dict[Clade | None, float]:
     """The root's sampling fraction, under None, and that of each clade whose parent has another."""
     order = Preorder(tree)
     fractions = branch_fractions(order, sampling)

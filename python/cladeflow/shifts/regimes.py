@@ -26,7 +26,7 @@ State = tuple[np.ndarray, float]
 def sample_regimes(
     tree: Tree,
     *,
-    sampling: Sampling,
+    sampling: Sampling | None = None,
     expected_shifts: float = 1.0,
     varying: bool = False,
     birth_prior: float | None = None,

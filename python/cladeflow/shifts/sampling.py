@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data.files import naming
 from ..errors import InputError
-from ..models.sampling import Richness
+from ..models.sampling import NO_DEFAULT, Richness
 
 if TYPE_CHECKING:
     from .preorder import Preorder
@@ -84,8 +84,10 @@ class CladeSampling:
 Sampling = float | Richness | CladeSampling
 
 
-def branch_fractions(order: Preorder, sampling: Sampling) -> np.ndarray:
+def branch_fractions(order: Preorder, sampling: Sampling | None) -> np.ndarray:
     """The sampling fraction of each branch and of the root, by node number."""
+    if sampling is None:
+        raise InputError(NO_DEFAULT)
     if isinstance(sampling, CladeSampling):
         return sampling.fractions(order)
     if isinstance(sampling, Richness):
