@@ -84,10 +84,12 @@ def test_a_tree_gives_tables(folder):
 
 
 def test_a_count_of_species_gives_the_fraction(folder):
-    result = run("tree.tre", "--species", "20", "--chains", "1", "--sensitivity", "--json", "--save", "saved")
+    result = run(
+        "tree.tre", "--richness", "20", "--chains", "1", "--sensitivity", "--json", "--save", "saved"
+    )
     assert (cf.load("saved").model.fractions == 0.25).all()
     assert len({row["priors"] for row in json.loads(result.stdout)["sensitivity"]["shift_counts"]}) == 4
-    assert "has 5 tips" in run("tree.tre", "--species", "4", "--overwrite").stderr
+    assert "has 5 tips" in run("tree.tre", "--richness", "4", "--overwrite").stderr
 
 
 def test_a_control_file_can_ask_for_the_prior(folder):

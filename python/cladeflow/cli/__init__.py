@@ -7,6 +7,7 @@ import click
 
 from .._core import __version__
 from ..errors import InputError
+from .wording import with_flags
 
 # Each name is a module of this package, whose `command` is a click command.
 COMMANDS: dict[str, str] = {
@@ -24,7 +25,6 @@ COMMANDS: dict[str, str] = {
     "demo": "Simulate a large tree, fit it, and print the true rates beside the estimates.",
     "simulate": "Simulate trees and traits from a model file.",
     "shifts": "Find where speciation and extinction changed on a tree.",
-    # "name": "What it does.",
 }
 
 
@@ -50,7 +50,8 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            raise BadInput(str(error)) from None
+            command = self.get_command(ctx, ctx.invoked_subcommand or "") or self
+            raise BadInput(with_flags(str(error), command)) from None
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ..errors import InputError
-from . import options
+from . import options, wording
 
 
 @click.command()
@@ -54,4 +54,4 @@ def command(
     if as_json:
         options.print_json(result.to_dict(asked, level))
     else:
-        click.echo(result.text(asked, level))
+        wording.echo(result.text(asked, level))

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from . import BadInput, options, reading
+from . import BadInput, options, reading, wording
 
 
 @click.command()
@@ -30,6 +30,6 @@ def command(tree: Path, table: Path | None, states: tuple[str, ...], as_json: bo
     if as_json:
         options.print_json({"ok": not audit.faults, **asdict(audit)})
     else:
-        click.echo(audit)
+        wording.echo(audit)
     if audit.faults:
         click.get_current_context().exit(BadInput.exit_code)

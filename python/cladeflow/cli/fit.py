@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from . import inputs, model, options
+from . import inputs, model, options, wording
 
 if TYPE_CHECKING:
     from ..inference.estimate import Estimate
@@ -100,7 +100,7 @@ def _write(result: Any, table: Any, save: Path | None, csv: Path | None) -> None
 
 def _print(shown: str | dict[str, Any], converged: bool) -> None:
     if isinstance(shown, str):
-        click.echo(shown)
+        wording.echo(shown)
     else:
         options.print_json(shown)
     if not converged:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from . import options
+from . import options, wording
 
 if TYPE_CHECKING:
     from ..inference.history import History
@@ -87,7 +87,7 @@ def command(
         counts = {"seed": drawn.seed, "map_counts": drawn.counts.to_dict("list")} if drawn else {}
         options.print_json(history.to_dict(hidden=hidden) | counts)
     else:
-        click.echo(history.describe(hidden=hidden) + (f"\n\n{drawn}" if drawn else ""))
+        wording.echo(history.describe(hidden=hidden) + (f"\n\n{drawn}" if drawn else ""))
 
 
 def _read(file: Path, clade: str | None, draws: int | None, threads: int | None) -> "History":

@@ -85,9 +85,11 @@ def read_data(given: dict[str, Any]) -> Data:
         trees = [tree.resolve_polytomies(seed) for tree in trees]
     table, column, unknown = given.pop("table"), given.pop("column"), given.pop("unknown")
     layout = {name: given.pop(name) for name in ("tip_column", "decimal", "sheet")}
-    if table is None and (column or unknown):
-        raise InputError("--column and --unknown need a table. Give it after the tree.")
-    return Data(trees, table and read_traits(table, column or None, unknown, **layout), is_set)
+    groups = given.pop("recode")
+    if table is None and (column or unknown or groups):
+        raise InputError("--column, --unknown and --recode need a table. Give it after the tree.")
+    traits = table and read_traits(table, column or None, unknown, **layout)
+    return Data(trees, traits.recode(groups) if groups else traits, is_set)
 
 
 def read_root(given: dict[str, Any], default: "Root | None" = None) -> "Root":

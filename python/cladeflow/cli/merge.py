@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..errors import InputError
-from . import options
+from . import options, wording
 
 
 @click.command()
@@ -30,4 +30,4 @@ def command(files: tuple[Path, ...], as_json: bool, save: Path | None, overwrite
     if as_json:
         options.print_json(result.to_dict())
     else:
-        click.echo(result)
+        wording.echo(result)

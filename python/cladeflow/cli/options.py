@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ..errors import InputError
+from . import wording
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -38,9 +39,28 @@ def _connect(context: click.Context, _: click.Parameter, address: str | None) ->
     return context.with_resource(connect(address))
 
 
+def _groups(
+    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for text in given:
+        new, _, olds = text.partition("=")
+        if not new or not olds:
+            raise InputError(f"--recode has {text!r}, but takes NEW=OLD, as in woody=tree,shrub.")
+        groups.setdefault(new.strip(), []).extend(old.strip() for old in olds.split(","))
+    return groups
+
+
 traits = together(
     click.option("--column", multiple=True, help="The table's column of states. Repeat for several traits."),
     click.option("--unknown", multiple=True, metavar="STATE", help="A value that means unknown. Repeatable."),
+    click.option(
+        "--recode",
+        multiple=True,
+        metavar="NEW=OLD",
+        callback=_groups,
+        help="Rename or merge states: woody=tree,shrub, or A+B=0. Repeatable.",
+    ),
 )
 seed = click.option("--seed", type=click.IntRange(0, 2**64 - 1), help="Makes the run repeatable.")
 threads = click.option("--threads", type=click.IntRange(1), help="How many cores to use. Default: all.")
@@ -77,7 +97,7 @@ def show(result: Any, as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
     else:
-        click.echo(result)
+        wording.echo(result)
 
 
 def print_json(record: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from ..errors import InputError
 from . import compare, inputs, model, options
 from .fit import NOT_CONVERGED
 
-_AUDITED = ("living", "youngest_age", "unknown", "tip_column", "decimal", "sheet")
+_AUDITED = ("living", "youngest_age", "unknown", "recode", "tip_column", "decimal", "sheet")
 
 
 @click.command()

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..errors import InputError
-from . import inputs, model, options
+from . import inputs, model, options, wording
 from .fit import NOT_CONVERGED
 
 
@@ -70,7 +70,7 @@ def command(
     if as_json:
         options.print_json(result.to_dict([*result.names, *derive], level))
     else:
-        click.echo(result.text(derive, level))
+        wording.echo(result.text(derive, level))
     if not result.converged:
         click.echo("The chains did not converge. Raise --max-steps; a --checkpoint keeps the work.", err=True)
         click.get_current_context().exit(NOT_CONVERGED)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from . import options, reading
+from . import options, reading, wording
 
 if TYPE_CHECKING:
     from ..shifts.sampling import Sampling
@@ -53,7 +53,7 @@ regime_options = options.together(
     "--sampling", metavar="FRACTION|FILE", help="The fraction of species sampled, or a BAMM sampling file."
 )
 @click.option(
-    "--species", type=click.IntRange(2), help="The number of living species, in place of --sampling."
+    "--richness", type=click.IntRange(2), help="The number of living species, in place of --sampling."
 )
 @reading.present
 @click.option(
@@ -75,7 +75,7 @@ regime_options = options.together(
 def command(
     source: Path,
     sampling: str | None,
-    species: int | None,
+    richness: int | None,
     living: str | list[str] | None,
     youngest_age: float | None,
     method: str | None,
@@ -111,10 +111,10 @@ def command(
     if given.get("varying") is False:
         settings.pop("trend_prior", None)
     settings |= given
-    if (fractions := _sampling(sampling, species)) is not None:
+    if (fractions := _sampling(sampling, richness)) is not None:
         settings["sampling"] = fractions
     if "sampling" not in settings:
-        raise InputError("Say how much of the clade the tree holds, with --sampling or --species.")
+        raise InputError("Say how much of the clade the tree holds, with --sampling or --richness.")
     tree = read_tree(tree_path, living=living, youngest_age=youngest_age)
     if by_regimes:
         bamm_output.plain_names(tree)
@@ -146,7 +146,7 @@ def command(
     running = {name: given[name] for name in RUN_OPTIONS[1:] if by_regimes and name in given}
     priors = result.prior_sensitivity(**running) if sensitivity else None
     if not as_json:
-        click.echo(result if priors is None else f"{result}\n\n{priors}")
+        wording.echo(result if priors is None else f"{result}\n\n{priors}")
     elif priors is None:
         options.print_json(result.to_dict())
     else:
@@ -169,14 +169,14 @@ def _method(method: str | None, given: dict[str, Any], is_control: bool) -> str:
     return next(iter(needs), "classes")
 
 
-def _sampling(text: str | None, species: int | None) -> Sampling | None:
+def _sampling(text: str | None, richness: int | None) -> Sampling | None:
     from ..models.sampling import Richness
     from ..shifts.bamm_input import read_sampling
 
-    if species is not None:
+    if richness is not None:
         if text is not None:
-            raise InputError("Give --sampling or --species, not both.")
-        return Richness(species)
+            raise InputError("Give --sampling or --richness, not both.")
+        return Richness(richness)
     if text is None:
         return None
     try:

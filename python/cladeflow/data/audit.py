@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -61,6 +61,7 @@ def audit_files(
     fossils: bool = False,
     living: Iterable[str] | None = None,
     youngest_age: float | None = None,
+    recode: Mapping[str, Sequence[str]] | None = None,
     **table_options: Any,
 ) -> Audit:
     """Checks every tree of a file, and a table against the first. The options are those of the readers."""
@@ -77,6 +78,7 @@ def audit_files(
     if table_path is not None:
         with audit.noting_fault():
             traits = read_traits(table_path, **table_options)
+            traits = traits.recode(recode) if recode else traits
             if tree is None:
                 audit.notes.append("The table can be matched once the tree can be read.")
             else:

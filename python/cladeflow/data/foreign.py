@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,11 @@ def arrays_of(tree: Any) -> dict[str, Any]:
         return _tskit(tree.first())
     if hasattr(tree, "parent_array"):
         return _tskit(tree)
+    if isinstance(tree, Sequence) and not isinstance(tree, str | bytes):
+        raise InputError(
+            f"Expected a tree, not {type(tree).__name__}. From a set of trees choose one, as in trees[0], or "
+            "fit them all with cf.fit_trees."
+        )
     raise InputError(
         f"Expected a tree, not {type(tree).__name__}. Use cf.read_tree(path) or cf.Tree.from_newick(text), "
         "or give a tree from DendroPy, Biopython, ete or tskit."

@@ -110,7 +110,7 @@ def _allowed_states(
             if found is not None and is_missing(part) and rows.table.lines is not None:
                 raise InputError(
                     f"{part!r} marks an unknown value in a file, but is also a state of the model. Give the "
-                    f"state another name, with traits.recode({{new_name: [{part!r}]}})."
+                    "state another name, with traits.recode."
                 )
             if found is not None:
                 allowed[index, found] = True

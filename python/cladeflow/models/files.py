@@ -53,11 +53,26 @@ def build_model(name: str, states: Any = None, **options: Any) -> Model:
         return model(**options)  # type: ignore[no-any-return]
     if callable(states):
         states = states()
-        if issubclass(model, named.GeoSSE):  # A range that no tip shows can still have existed.
-            states = sorted({region.strip() for label in states for region in label.split("+")})
+        if issubclass(model, named.GeoSSE):
+            states = _regions_in(states)
     if states is None:
         raise InputError(f"{model.__name__} needs its states. Name them, or give a table of traits.")
     return model(states, **options)  # type: ignore[no-any-return]
+
+
+def _regions_in(found: Collection[str]) -> list[str]:
+    """The regions, and not the ranges, since a range that no tip shows can still have existed.
+
+    Args:
+        found: The states in a table, or a dict by column if each region has its own.
+    """
+    if not isinstance(found, Mapping) and not any("+" in label for label in found):
+        raise InputError(
+            f"No tip has a range of several regions, written as A+B, so {checks.listing(found)} may be "
+            "codes. In diversitree and hisse, 0 is both regions: use --recode A+B=0 --recode A=1 "
+            "--recode B=2. If each value is one region, name them with --states."
+        )
+    return sorted({region.strip() for label in found for region in label.split("+")})
 
 
 def read_model(path: PathLike, states: Any = None, **options: Any) -> Model:
