@@ -17,7 +17,8 @@ def fields_in(path):
     """Each class of the file, with each field that it holds."""
     with zipfile.ZipFile(path) as archive:
         entries = json.loads(archive.read("cladeflow.json"))["objects"]
-    return {(entry[1], field) for entry in entries if entry[0] == "object" for field in entry[2]}
+    objects = [entry for entry in entries if entry[0] == "object"]
+    return {(name.partition(":")[2], field) for _, name, fields, _ in objects for field in fields}
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)

@@ -8,7 +8,7 @@ from pathlib import Path
 import cladeflow as cf
 import numpy as np
 import pytest
-from cladeflow.inference import starts
+from cladeflow.search import starts
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from cladeflow.cli import main
-from cladeflow.inference.priors import choose_priors
-from cladeflow.inference.space import Units
+from cladeflow.posteriors.priors import choose_priors
+from cladeflow.search.space import Units
 from click.testing import CliRunner
 
 MODEL = cf.BirthDeath(sampling=1)

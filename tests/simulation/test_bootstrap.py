@@ -11,7 +11,7 @@ import cladeflow as cf
 import numpy as np
 import pytest
 from cladeflow.cli import main
-from cladeflow.inference import bootstrap
+from cladeflow.fitting import bootstrap
 from click.testing import CliRunner
 from plain.summaries import z_score
 from scipy import stats

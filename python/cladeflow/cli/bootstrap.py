@@ -33,8 +33,8 @@ def command(
 
     FILE is from `cladeflow fit --save`. A saved bootstrap serves too, for other quantities or another level.
     """
-    from ..inference.bootstrap import Bootstrap
-    from ..inference.estimate import Estimate
+    from ..fitting.bootstrap import Bootstrap
+    from ..fitting.estimate import Estimate
     from ..runtime import load
 
     options.check_outputs(save, overwrite=overwrite)

@@ -24,8 +24,8 @@ SAMPLING = 0.5
 @options.as_json
 def command(tips: int, seed: int | None, threads: int | None, as_json: bool) -> None:
     """Simulate a tree and a trait under BiSSE, fit it, and print the true rates beside the estimates."""
-    from ..inference.fitting import fit
-    from ..inference.summary import table
+    from ..fitting.fitting import fit
+    from ..fitting.summary import table
     from ..models.named import BiSSE
     from ..simulation import simulate
 

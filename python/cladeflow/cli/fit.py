@@ -9,7 +9,7 @@ from ..errors import InputError
 from . import inputs, model, options, wording
 
 if TYPE_CHECKING:
-    from ..inference.estimate import Estimate
+    from ..fitting.estimate import Estimate
 
 NOT_CONVERGED = 1
 """The exit status."""
@@ -40,8 +40,8 @@ def command(as_json: bool, save: Path | None, csv: Path | None, overwrite: bool,
 
     The exit status is 2 for a fault in the input, and 1 if the search did not converge.
     """
-    from ..inference.fitting import fit_likelihood
-    from ..inference.likelihood import Likelihood
+    from ..fitting.fitting import fit_likelihood
+    from ..likelihood.likelihood import Likelihood
 
     options.check_outputs(save, csv, overwrite=overwrite)
     data, root = inputs.read_data(given), inputs.read_root(given)
@@ -52,7 +52,7 @@ def command(as_json: bool, save: Path | None, csv: Path | None, overwrite: bool,
     }
     given["start"] = start or None
     if data.is_set:
-        from ..inference.tree_sets import fit_trees
+        from ..fitting.tree_sets import fit_trees
 
         if asked["intervals"] == "profile":
             raise InputError("Over a set of trees, intervals are pooled from Wald's. Leave out --intervals.")
@@ -77,7 +77,7 @@ def show(
     derive: tuple[str, ...],
     **run: Any,
 ) -> None:
-    from ..inference.summary import interval_table
+    from ..fitting.summary import interval_table
 
     # First, so that a fault in what follows loses no work.
     _write(fit, None, save, None)

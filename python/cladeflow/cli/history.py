@@ -10,8 +10,8 @@ from ..errors import InputError
 from . import options, wording
 
 if TYPE_CHECKING:
-    from ..inference.history import History
-    from ..inference.maps import StochasticMaps
+    from ..histories.history import History
+    from ..histories.maps import StochasticMaps
 
 
 MOST_BRANCH_EVENTS = 10_000_000
@@ -93,8 +93,8 @@ def command(
 def _read(file: Path, clade: str | None, draws: int | None, threads: int | None) -> "History":
     from dataclasses import replace
 
-    from ..inference.history import DRAWS, Historic, History
-    from ..inference.joint import JointFit
+    from ..fitting.joint import JointFit
+    from ..histories.history import DRAWS, Historic, History
     from ..models import checks
     from ..runtime import load
 

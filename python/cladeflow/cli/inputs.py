@@ -10,7 +10,7 @@ from . import model, options, reading
 
 if TYPE_CHECKING:
     from ..data import Traits, Tree
-    from ..inference.root import Root
+    from ..likelihood.root import Root
 
 files = options.together(
     click.argument("tree", type=options.EXISTING_FILE),
@@ -93,7 +93,7 @@ def read_data(given: dict[str, Any]) -> Data:
 
 
 def read_root(given: dict[str, Any], default: "Root | None" = None) -> "Root":
-    from ..inference.root import Root
+    from ..likelihood.root import Root
 
     base, weights = Root.of(given.pop("root") or default), given.pop("root_weights")
     if weights and not weights.isidentifier():

@@ -44,8 +44,8 @@ def command(
     **given: Any,
 ) -> None:
     """Fit several clades at once, each with its own tree and sampling, that share chosen parameters."""
-    from ..inference.joint import fit_jointly
-    from ..inference.likelihood import Likelihood
+    from ..fitting.joint import fit_jointly
+    from ..likelihood.likelihood import Likelihood
 
     options.check_outputs(save, csv, overwrite=overwrite)
     likelihoods = {}

@@ -45,10 +45,10 @@ def command(
 
     The exit status is 2 for a fault in the input, and 1 if the chains did not converge.
     """
-    from ..inference.estimate import quantile
-    from ..inference.likelihood import Likelihood
-    from ..inference.quantities import Vocabulary, derived_rates
-    from ..inference.sampling import ROOT, sample
+    from ..fitting.estimate import quantile
+    from ..fitting.quantities import Vocabulary, derived_rates
+    from ..likelihood.likelihood import Likelihood
+    from ..posteriors.sampling import ROOT, sample
     from ..runtime import write_csv
     from ..runtime.chains import ConvergenceWarning
 

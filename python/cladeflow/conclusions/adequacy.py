@@ -14,13 +14,13 @@ from ..data import TipData
 from ..data.values import TipValues
 from ..data.wording import counted
 from ..errors import InputError, OutOfRangeError
-from ..inference import summary
-from ..inference.fitting import Fit
-from ..inference.likelihood import Likelihood
-from ..inference.replicates import Replicator
-from ..inference.space import Array
+from ..fitting import summary
+from ..fitting.fitting import Fit
+from ..fitting.replicates import Replicator
+from ..likelihood.likelihood import Likelihood
 from ..models import checks
 from ..runtime import Failure, PathLike, Saveable, fingerprint, run_tasks, split_failures, start_run
+from ..search.space import Array
 from ..simulation import Simulator
 from .clades import Clades, gamma, imbalance
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..data import TipData, Tree
 from ..errors import InputError
-from ..inference.fitting import Fit, as_model
-from ..inference.likelihood import Likelihood
-from ..inference.root import Root
+from ..fitting.fitting import Fit, as_model
+from ..likelihood.likelihood import Likelihood
+from ..likelihood.root import Root
 from ..models import checks
 from ..models.model import Model
 from ..runtime import Checkpoint, PathLike, derive_seed, fingerprint, run_tasks, split_failures, start_run

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..data import Tree
 from ..data.wording import listed
 from ..errors import InputError
-from ..inference import summary
-from ..inference.fitting import Fit
-from ..inference.history import Historic
-from ..inference.search import SAME
-from ..inference.source import Source
+from ..fitting import summary
+from ..fitting.fitting import Fit
+from ..histories.history import Historic
+from ..histories.source import Source
 from ..models.process import Cached
 from ..runtime import Saveable
+from ..search.search import SAME
 from .ladder import Nesting, chi_squared_tail, is_dependent, nesting
 
 if TYPE_CHECKING:

@@ -15,16 +15,16 @@ from ..data import TipData, Tree
 from ..data.values import TipValues
 from ..data.wording import counted
 from ..errors import InputError
-from ..inference import summary
-from ..inference.fitting import Fit
-from ..inference.likelihood import Likelihood
-from ..inference.root import Root
-from ..inference.space import Array, Problem, Space
+from ..fitting import summary
+from ..fitting.fitting import Fit
+from ..likelihood.likelihood import Likelihood
+from ..likelihood.root import Root
 from ..models import checks
 from ..models.custom import Written
 from ..models.model import Model
 from ..models.quasse import QuaSSE
 from ..runtime import Failure, PathLike, Saveable, derive_seed, run_tasks, split_failures, start_run
+from ..search.space import Array, Problem, Space
 from .ladder import chi_squared_tail, embedded, fit_in_order, is_dependent, source_starts
 from .neutral import NeutralTraits, NeutralValues
 from .standard import base_model

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..inference.fitting import Fit, searched
-from ..inference.likelihood import Likelihood
-from ..inference.space import Array, Units
+from ..fitting.fitting import Fit, searched
+from ..likelihood.likelihood import Likelihood
 from ..models.expressions import Value
 from ..models.family import DIVERSIFICATION, Discrete
 from ..models.model import Model
 from ..models.parameters import Parameter
 from ..models.process import Process
 from ..runtime import Checkpoint, derive_seed, random_stream
+from ..search.space import Array, Units
 
 
 def fit_in_order(

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..data import TipData
 from ..data.values import TipValues
-from ..inference.fitting import Fit
-from ..inference.history import History
-from ..inference.likelihood import Likelihood
-from ..inference.source import Source
+from ..fitting.fitting import Fit
+from ..histories.history import History
+from ..histories.source import Source
+from ..likelihood.likelihood import Likelihood
 from ..models.clades import node_classes
 from ..models.expressions import evaluate
 from ..models.process import Cached, Process, Pulse

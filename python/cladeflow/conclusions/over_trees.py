@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.wording import counted, listed
-from ..inference import summary
+from ..fitting import summary
 from ..runtime import Failure, Saveable
 from .comparison import CRITERIA, Comparison
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..data import TipData, Tree, trait_states
 from ..errors import InputError
-from ..inference.fitting import as_model
+from ..fitting.fitting import as_model
 from ..models import nesting
 from ..models.model import Model
 from ..models.named import BirthDeath, BiSSE, MiSSE, MuSSE

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..errors import InputError
-from ..inference.estimate import Asked, Estimate, labelled, quantile
-from ..inference.posterior import Sampled
+from ..fitting.estimate import Asked, Estimate, labelled, quantile
+from ..posteriors.posterior import Sampled
 from . import style
 
 _COLUMNS = ["estimate", "lower", "upper"]

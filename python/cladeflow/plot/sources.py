@@ -9,8 +9,8 @@ import pandas as pd
 
 from ..data import TipData, Tree
 from ..errors import InputError
-from ..inference.history import Historic, History
-from ..inference.through_time import RATES
+from ..histories.history import Historic, History
+from ..histories.through_time import RATES
 from ..shifts.tables import RateTables
 from ..simulation import Simulation
 from . import style

@@ -21,9 +21,9 @@ from ..data import Tree
 from ..data.audit import Audit
 from ..data.wording import counted
 from ..errors import FitWarning, InputError
-from ..inference import summary
-from ..inference.fitting import Fit
-from ..inference.root import Root
+from ..fitting import summary
+from ..fitting.fitting import Fit
+from ..likelihood.root import Root
 from ..models import checks
 from ..models.model import Model
 from ..models.sampling import tips_by_label

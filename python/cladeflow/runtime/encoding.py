@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import InputError
+from .moved import MOVED
 
 SCALARS = frozenset({type(None), bool, int, float, str})
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -56,7 +57,7 @@ def state_of(value: Any) -> dict[str, Any]:
 
 def _build(name: str, state: dict[str, Any]) -> Any:
     match = _OUR_CLASS.fullmatch(name)
-    cls = match and getattr(importlib.import_module(match[1]), match[2], None)
+    cls = match and getattr(importlib.import_module(MOVED.get(match[1], match[1])), match[2], None)
     if not isinstance(cls, type) or not is_registered(cls):
         raise ValueError(f"{name} is not a class that can be saved")
     return _from_state(cls, state)
@@ -108,7 +109,7 @@ class Encoder:
         cls = type(value)
         if is_registered(cls):
             state = state_of(value)
-            return ["object", f"{cls.__module__}:{cls.__name__}", list(state), list(state.values())]
+            return ["object", self.name_of(cls), list(state), list(state.values())]
         if isinstance(value, np.ndarray):
             if value.dtype.hasobject:
                 return ["objects", value.ravel().tolist(), list(value.shape)]
@@ -130,6 +131,9 @@ class Encoder:
             if isinstance(value, frames.TYPES):
                 return ["pandas", *frames.take_apart(value)]
         return self.take_apart_foreign(value)
+
+    def name_of(self, cls: type) -> str:
+        return f"{cls.__module__}:{cls.__name__}"
 
     def take_apart_foreign(self, value: Any) -> list[Any]:
         if not callable(value):

@@ -37,6 +37,10 @@ class _Digests(Encoder):
             self._digests[id(value)] = digest.hexdigest(), value
         return self._digests[id(value)][0]
 
+    def name_of(self, cls: type) -> str:
+        # Results hold digests, which must outlast a move of the class.
+        return cls.__name__
+
     def take_apart_foreign(self, value: Any) -> list[Any]:
         if isinstance(value, CodeType):
             return [value.co_code, list(value.co_consts), value.co_names]

@@ -13,15 +13,15 @@ import numpy as np
 
 from ..data import Tree
 from ..errors import FitWarning
-from ..inference.fitting import fit_likelihood
-from ..inference.likelihood import Likelihood
-from ..inference.space import CONVERGED, Problem, Space, Summit, Units
+from ..fitting.fitting import fit_likelihood
+from ..likelihood.likelihood import Likelihood
 from ..models import checks
 from ..models.clades import Clade
 from ..models.custom import Custom
 from ..models.named import BirthDeath
 from ..models.process import Process
 from ..runtime import PathLike, random_stream, run_tasks, split_failures, start_run, thread_count
+from ..search.space import CONVERGED, Problem, Space, Summit, Units
 from .class_result import RateShifts, Search
 from .preorder import splitting_tree
 from .rate_classes import LEVELS, RATES, ROOT, SPREAD, RateClasses, clade_fractions

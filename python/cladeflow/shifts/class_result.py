@@ -12,16 +12,16 @@ import numpy as np
 
 from ..data import Tree
 from ..errors import InputError
-from ..inference import through_time
-from ..inference.history import Historic
-from ..inference.likelihood import Likelihood
-from ..inference.maps import raw_maps
-from ..inference.search import SAME
-from ..inference.source import CHANGES, Source
+from ..histories import through_time
+from ..histories.history import Historic
+from ..histories.maps import raw_maps
+from ..histories.source import CHANGES, Source
+from ..likelihood.likelihood import Likelihood
 from ..models import checks
 from ..models.clades import Clade
 from ..models.process import Process
 from ..runtime import PathLike, thread_count
+from ..search.search import SAME
 from .counts import describe_counts, poisson_counts
 from .prior import check_number
 from .rate_classes import RATES, ROOT, RateClasses

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import Tree
-from ..inference.through_time import RATES
+from ..histories.through_time import RATES
 from ..models.process import Cached
 from ..runtime import Saveable
 from ..simulation import Simulation, simulate

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data import Tree
 from ..errors import InputError
-from ..inference.root import Root
+from ..likelihood.root import Root
 from ..models import checks
 from ..models.clades import Clade
 from ..models.family import NO_TRAIT

@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import _core
 from ..errors import InputError
-from ..inference.through_time import TAIL
+from ..histories.through_time import TAIL
 from ..runtime import PathLike, merged_seeds, thread_count
 from ..runtime.chains import Chains, Draws
 from .counts import describe_counts, shift_counts

@@ -11,7 +11,7 @@ import numpy as np
 from .. import _core
 from ..data import Tree
 from ..errors import InputError
-from ..inference.through_time import RATES
+from ..histories.through_time import RATES
 from ..runtime import Saveable, resolve_seed
 from .preorder import Preorder
 from .prior import RatePrior, check_number

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..inference.through_time import clade_ages, rate_table
+from ..histories.through_time import clade_ages, rate_table
 from ..runtime import Saveable
 from .preorder import Preorder
 

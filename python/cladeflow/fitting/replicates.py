@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data import TipData
 from ..data.values import TipValues
+from ..likelihood.likelihood import Likelihood, sampled_ancestors
 from ..models import checks
 from ..models.clades import Clade, node_classes
 from ..models.custom import Written
@@ -19,9 +20,8 @@ from ..models.model import Model
 from ..models.process import Cached, Process
 from ..models.quasse import QuaSSE
 from ..runtime import random_stream, thread_count
+from ..search.space import Array
 from ..simulation import Simulation, Simulator
-from .likelihood import Likelihood, sampled_ancestors
-from .space import Array
 
 BAND = 0.1
 CLADE_BAND = 1.0

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.wording import counted, listed
+from ..fitting.estimate import Asked
+from ..fitting.fitting import conventions
 from ..models.model import Model
 from ..runtime import Failure
-from .estimate import Asked
-from .fitting import conventions
+from ..search.space import Array
 from .posterior import Posterior, Sampled
 from .priors import Prior
-from .space import Array
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..models.quasse import QuaSSE
+from ..search.space import Array
 from .source import Source
-from .space import Array
 
 COLUMNS = ("mean", "sd", "lower", "upper")
 _Z = NormalDist().inv_cdf(0.975)

@@ -14,22 +14,22 @@ from numpy.typing import ArrayLike
 
 from ..data import Tree
 from ..errors import FitWarning, InputError
+from ..histories.history import Historic
+from ..histories.source import Source
+from ..likelihood.likelihood import Likelihood
+from ..likelihood.root import Root
 from ..models import checks
 from ..models.custom import Custom
 from ..models.model import Model
 from ..models.process import Process
 from ..models.quasse import QuaSSE
 from ..runtime import Checkpoint, PathLike, resolve_seed, start_run
+from ..search.refinement import maximise_on_grids
+from ..search.search import maximise, resume
+from ..search.space import Array, Problem, Summit
 from . import notes
 from .estimate import Estimate
-from .history import Historic
-from .likelihood import Likelihood
 from .quantities import Vocabulary, derived_rates
-from .refinement import maximise_on_grids
-from .root import Root
-from .search import maximise, resume
-from .source import Source
-from .space import Array, Problem, Summit
 from .summary import Rows
 
 if TYPE_CHECKING:

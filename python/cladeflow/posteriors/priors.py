@@ -15,7 +15,7 @@ from ..models import checks
 from ..models.model import Model
 from ..models.names import NameIndex, Pattern
 from ..models.parameters import Parameter
-from .space import Units
+from ..search.space import Units
 
 FAMILIES = {
     "lognormal": ("median", "sigma"),

@@ -9,20 +9,20 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import InputError
+from ..histories.history import History
+from ..histories.source import Source
+from ..likelihood.likelihood import Likelihood
 from ..models import checks
 from ..models.expressions import Value, parameter, substitute
 from ..models.names import Name, NameIndex, Pattern
 from ..models.parameters import Parameter
 from ..models.process import Process
 from ..runtime import PathLike, start_run
+from ..search.search import maximise
+from ..search.space import Problem
 from .estimate import Estimate
 from .fitting import conventions, warn_unless_converged
-from .history import History
-from .likelihood import Likelihood
 from .quantities import Vocabulary, derived_rates
-from .search import maximise
-from .source import Source
-from .space import Problem
 
 
 @dataclass(frozen=True, eq=False, repr=False)

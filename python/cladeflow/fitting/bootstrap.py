@@ -22,10 +22,10 @@ from ..runtime import (
     split_failures,
     start_run,
 )
+from ..search.search import SAME, resume
+from ..search.space import Array
 from .estimate import Asked, Estimate, labelled, quantile
 from .replicates import Replicator
-from .search import SAME, resume
-from .space import Array
 from .summary import interval_records, interval_table, page, table
 
 if TYPE_CHECKING:

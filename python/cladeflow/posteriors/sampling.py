@@ -14,6 +14,9 @@ import numpy as np
 from .. import _core
 from ..data import Tree
 from ..errors import InputError
+from ..fitting.fitting import Start, as_model, start_vector
+from ..likelihood.likelihood import Likelihood
+from ..likelihood.root import Root
 from ..models import checks, vectors
 from ..models.model import Model
 from ..models.parameters import Parameter
@@ -21,13 +24,10 @@ from ..models.process import Cached
 from ..runtime import Failure, PathLike, derive_seed, random_stream, run_tasks, split_failures, start_run
 from ..runtime.chains import Chains, ConvergenceWarning, Draws, Leg, run_chains
 from ..runtime.threads import thread_count
-from .fitting import Start, as_model, start_vector
-from .likelihood import Likelihood
+from ..search.space import Array, Problem, Space, Units
 from .posterior import Posterior
 from .posterior_set import PosteriorSet
 from .priors import Prior, choose_priors, default_prior
-from .root import Root
-from .space import Array, Problem, Space, Units
 
 ROOT = Root("equal", "herr_als")
 """Likelihood weights at the root depend on the data, and so make no probability model."""

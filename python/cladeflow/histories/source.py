@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .. import _core
+from ..likelihood.likelihood import Likelihood
 from ..models.clades import node_classes
 from ..models.process import Cached, Process
-from .likelihood import Likelihood
 
 KINDS = ("transition", "pulse transition", "speciation", "unseen speciation")
 ALONG, AT_FOOT, CHANGES = slice(0, 5), slice(5, 10), slice(10, 13)

@@ -11,12 +11,12 @@ import numpy as np
 from .. import _core
 from ..data import TipData
 from ..data.wording import counted, listed
+from ..likelihood.likelihood import Likelihood
 from ..models.expressions import depends_on_age
 from ..models.process import Process
 from ..models.quasse import QuaSSE
-from .likelihood import Likelihood
-from .refinement import about_grid
-from .space import Array
+from ..search.refinement import about_grid
+from ..search.space import Array
 
 if TYPE_CHECKING:
     from .estimate import Estimate

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from ..likelihood.likelihood import Likelihood
 from ..models.parameters import Parameter
 from ..runtime import thread_count
 from .fences import fences_of
-from .likelihood import Likelihood
 
 Array: TypeAlias = NDArray[np.float64]
 

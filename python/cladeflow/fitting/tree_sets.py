@@ -14,14 +14,14 @@ import numpy as np
 from ..data import Tree
 from ..data.wording import counted, listed
 from ..errors import FitWarning, InputError
+from ..likelihood.likelihood import Likelihood
+from ..likelihood.root import Root
 from ..models.model import Model
 from ..runtime import Failure, PathLike, Saveable, derive_seed, run_tasks, split_failures, start_run
 from . import summary
 from .estimate import Asked, labelled, quantile
 from .fitting import Fit, Start, as_model, fit_likelihood
-from .likelihood import Likelihood
 from .quantities import natural_range
-from .root import Root
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,6 +12,8 @@ import numpy as np
 from ..data import Tree
 from ..data.wording import counted, listed
 from ..errors import InputError
+from ..likelihood.likelihood import Likelihood
+from ..likelihood.root import Root
 from ..models import checks
 from ..models.model import Model
 from ..models.process import Cached, Process
@@ -19,9 +21,7 @@ from ..runtime import PathLike, Saveable, resolve_seed, thread_count
 from . import history_files, through_time
 from .ancestral_values import COLUMNS, is_continuous, node_values
 from .event_counts import count_events
-from .likelihood import Likelihood
 from .maps import StochasticMaps, draw_maps
-from .root import Root
 from .source import ALONG, AT_FOOT, CHANGES, Source
 
 if TYPE_CHECKING:

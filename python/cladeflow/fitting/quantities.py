@@ -24,7 +24,7 @@ from ..models.expressions import (
 from ..models.model import Model
 from ..models.names import Name, NameIndex, Pattern
 from ..models.quasse import QuaSSE
-from .space import Array
+from ..search.space import Array
 
 RATES = ("birth", "death", "net_diversification", "turnover", "extinction_fraction")
 """What is derived for each state."""

@@ -13,22 +13,22 @@ import numpy as np
 from ..data import Tree
 from ..data.wording import listed
 from ..errors import InputError
+from ..fitting import notes
+from ..fitting.estimate import Asked, labelled, quantile
+from ..fitting.fitting import conventions
+from ..fitting.quantities import Vocabulary, derived_rates
+from ..fitting.summary import interval_records, interval_table, page, table
+from ..histories.history import Historic
+from ..histories.source import Source
+from ..likelihood.likelihood import Likelihood
+from ..likelihood.root import Root
 from ..models.expressions import evaluate
 from ..models.model import Model
 from ..models.process import Cached
 from ..runtime import Saveable, merged_seeds, random_stream
 from ..runtime.chains import Chains
-from . import notes
-from .estimate import Asked, labelled, quantile
-from .fitting import conventions
-from .history import Historic
-from .likelihood import Likelihood
+from ..search.space import Array
 from .priors import Prior
-from .quantities import Vocabulary, derived_rates
-from .root import Root
-from .source import Source
-from .space import Array
-from .summary import interval_records, interval_table, page, table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,10 +16,10 @@ from ..models import checks
 from ..models.expressions import evaluate
 from ..models.names import Name
 from ..runtime import PathLike, Saveable, run_tasks, start_run
+from ..search.search import SAME, Optimum
+from ..search.space import Array, Problem, Space
 from . import notes, profile
 from .quantities import RATES, Quantity, Vocabulary, is_skewed, natural_range
-from .search import SAME, Optimum
-from .space import Array, Problem, Space
 from .summary import Rows, Summary, interval_table
 from .wald import Quadratic
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..search.space import Array, Space, Summit
 from .quantities import Quantity
-from .space import Array, Space, Summit
 from .wald import Quadratic
 
 _STIFFNESS = 30

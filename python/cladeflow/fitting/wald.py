@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .space import Array, Summit
+from ..search.space import Array, Summit
 
 _NOISE = 1e-6
 """Curvature below this share of the diagonal's is rounding in the differences."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from ..likelihood.likelihood import Likelihood
 from ..models.grids import SMALL_TREE
 from ..models.quasse import QuaSSE
-from .likelihood import Likelihood
 from .search import Optimum, carried_over
 from .space import Problem
 

@@ -1,0 +1,1 @@
+"""What happened on the tree, at given values of the parameters."""

@@ -1,1 +1,0 @@
-"""Likelihoods, fits and all that is inferred from them."""

@@ -1,0 +1,1 @@
+"""A model, a tree and its traits, prepared as a function of the parameters."""

@@ -1,0 +1,1 @@
+"""The search for the highest likelihood: its coordinates, starts and climbs."""

@@ -1,0 +1,51 @@
+"""Imports run one way, in the order of the table in the contributors' page."""
+
+import ast
+import re
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).parents[1]
+PACKAGE = PROJECT / "python" / "cladeflow"
+
+
+def documented_rows():
+    """The number of each part's row."""
+    page = (PROJECT / "docs" / "contributing.md").read_text(encoding="utf-8")
+    table = page[page.index("| Python, in") :].split("\n\n")[0]
+    cells = [line.split("|")[1] for line in table.splitlines()[2:]]
+    return {part: row for row, cell in enumerate(cells) for part in re.findall(r"`(\w+)`", cell)}
+
+
+def part_of(path):
+    return Path(path.relative_to(PACKAGE).parts[0]).stem
+
+
+def parts_imported(path):
+    """Imports inside functions and for type checkers count too."""
+    package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
+    names = []
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names += [f"{module}.{alias.name}" for alias in node.names]
+    return {name.split(".")[1] for name in names if name.startswith("cladeflow.")}
+
+
+ROWS = documented_rows()
+FILES = [path for path in PACKAGE.rglob("*.py") if not part_of(path).startswith("__")]
+
+
+def test_the_table_lists_every_part():
+    assert set(ROWS) == {part_of(path) for path in FILES}
+
+
+@pytest.mark.parametrize("part", ROWS)
+def test_a_part_imports_only_from_rows_above(part):
+    allowed = {"_core", part} | {other for other, row in ROWS.items() if row < ROWS[part]}
+    imported = {path.name: parts_imported(path) for path in FILES if part_of(path) == part}
+    assert not {name: parts - allowed for name, parts in imported.items() if parts - allowed}
