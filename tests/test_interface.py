@@ -77,7 +77,7 @@ def test_every_form_of_traits_means_the_same(tmp_path):
 
     (tmp_path / "traits.tsv").write_text("a\t1\nb\t3\nc\tNA\nd\t1|3\n")
     numbers = cf.read_traits(tmp_path / "traits.tsv")
-    forms = [pd.Series(FOUR), numbers.recode({"H": [1], "W": ["3"]}), numbers.cut([0, 2, 4], STATES)]
+    forms = [pd.Series(FOUR), numbers.recode({"H": 1, "W": ["3"]}), numbers.cut([0, 2, 4], STATES)]
     assert [loglik(traits) for traits in forms] == [loglik(FOUR)] * 3
 
 
