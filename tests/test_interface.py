@@ -220,4 +220,6 @@ def test_posteriors_and_shifts(sim):
 
 def test_the_manual_lists_every_public_name():
     page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
-    assert set(re.findall(r"\.\. auto\w+:: (?:cladeflow\.)?(\w+)", page)) == set(cf.__all__) - {"__version__"}
+    assert set(re.findall(r"(?m)^\.\. auto\w+:: (?:cladeflow\.)?(\w+)", page)) == set(cf.__all__) - {
+        "__version__"
+    }
