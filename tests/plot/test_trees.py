@@ -109,7 +109,7 @@ def test_awkward_trees_are_drawn_on_the_given_axes(text, layout):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"layout": "round"}, "layout must be one of"),
+        ({"layout": "round"}, "layout is 'round', but must be one of"),
         ({"color": "birth"}, "A tree alone has no 'birth'"),
         ({"color": [1, 2, 3]}, "each of the 5 nodes"),
         ({"color": [np.nan] * 5}, "no value to show"),

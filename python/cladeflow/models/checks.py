@@ -29,6 +29,18 @@ def number(value: Any, what: str, lower: float = -math.inf, upper: float = math.
     return float(value)
 
 
+def positive(value: Any, what: str) -> float:
+    if number(value, what) <= 0:
+        raise InputError(f"{what} must be above 0, not {value}.")
+    return float(value)
+
+
+def fraction(value: Any, what: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise InputError(f"{what} must be a fraction above 0 and at most 1, not {value!r}.")
+    return float(value)
+
+
 def whole_number(value: Any, what: str, lower: int, upper: float = math.inf) -> int:
     if not isinstance(value, Integral) and not number(value, what).is_integer():
         raise InputError(f"{what} must be a whole number, not {value!r}.")

@@ -11,6 +11,7 @@ from ..data import TipData, Tree
 from ..errors import InputError
 from ..histories.history import Historic, History
 from ..histories.through_time import RATES
+from ..models import checks
 from ..shifts.tables import RateTables
 from ..simulation import Simulation
 from . import style
@@ -39,16 +40,16 @@ def coloring_of(source: Any, tree: Tree, color: Any) -> States | Rates | None:
     if color is not None and not isinstance(color, str):
         return _from_values(tree, color)
     if isinstance(source, RateTables):
-        return _from_values(tree, source.branch_rates[style.choice(color or "birth", RATES, "color")])
+        return _from_values(tree, source.branch_rates[checks.choice(color or "birth", "color", RATES)])
     if isinstance(source, Simulation):
-        states, is_observed = source.node_states, style.choice(color or "state", _STATES, "color") == "state"
+        states, is_observed = source.node_states, checks.choice(color or "state", "color", _STATES) == "state"
         if is_observed and states.dtype == "category" and len(source.process.labels) > 1:
             labels = dict(zip(source.process.states, source.process.observed, strict=True))
             states = states.astype(object).map(labels).astype(pd.CategoricalDtype([*source.process.labels]))
         return _from_values(tree, states)
     if history := history_of(source):
         color = color or ("state" if history.sources[0].likelihood.model.has_trait else "birth")
-        if style.choice(color, [*_STATES, *RATES], "color") in RATES:
+        if checks.choice(color, "color", [*_STATES, *RATES]) in RATES:
             return _from_values(tree, history.branch_rates[color])
         if history.is_continuous:
             return _from_values(tree, history.ancestral_values()["mean"].rename("Trait"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -112,9 +112,3 @@ def age_axis(ax: Axes, oldest: float, margin: float = 0.0) -> None:
         oldest = max(oldest, ax.get_xlim()[0] / (1 + margin))
     ax.set_xlim(oldest * (1 + margin), 0)
     ax.set_xlabel(AGE)
-
-
-def choice(value: str, options: Sequence[str], what: str) -> str:
-    if value not in options:
-        raise InputError(f"{what} must be one of {', '.join(map(repr, options))}, not {value!r}.")
-    return value

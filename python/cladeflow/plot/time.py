@@ -12,6 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ..errors import InputError
+from ..models import checks
 from ..shifts.tables import RateTables
 from . import style
 from .sources import history_of, tree_of
@@ -76,7 +77,7 @@ def rates_through_time(
     tables = _tables(source, clades)
     rates = [rates] if isinstance(rates, str) else list(rates)
     known = [rate for rate in style.RATE_NAMES if all(rate in table for table in tables.values())]
-    names = [style.RATE_NAMES[style.choice(rate, known, "rates")] for rate in rates or [""]]
+    names = [style.RATE_NAMES[checks.choice(rate, "rates", known)] for rate in rates or [""]]
     ax = style.axes(ax)
     key: dict[str, Artist] = {}
     colors = iter(style.palette(len(tables) * len(rates)))

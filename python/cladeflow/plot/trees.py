@@ -57,7 +57,7 @@ def tree(
         detail: A clade with less than one part in this many of the tips is drawn as a wedge, in the mean
             colour of its branches.
     """
-    fan = style.choice(layout, ["rectangular", "fan"], "layout") == "fan"
+    fan = checks.choice(layout, "layout", ["rectangular", "fan"]) == "fan"
     drawn = tree_of(source)
     if drawn.root_age <= 0:
         raise InputError("Every branch of this tree has length 0, so there is nothing to draw.")

@@ -63,7 +63,10 @@ class Prior:
 
     @classmethod
     def normal(cls, mean: float, sd: float) -> Prior:
-        arguments = checks.number(mean, "The mean of a normal prior"), _above_zero(sd, "sd", "normal")
+        arguments = (
+            checks.number(mean, "The mean of a normal prior"),
+            checks.positive(sd, "In a normal prior, sd"),
+        )
         return cls("normal", arguments, -math.inf, math.inf)
 
     @classmethod
@@ -76,7 +79,8 @@ class Prior:
     @classmethod
     def _positive(cls, family: str, *arguments: float) -> Prior:
         named = zip(arguments, FAMILIES[family], strict=True)
-        return cls(family, tuple(_above_zero(value, name, family) for value, name in named), 0.0, math.inf)
+        checked = tuple(checks.positive(value, f"In a {family} prior, {name}") for value, name in named)
+        return cls(family, checked, 0.0, math.inf)
 
     @classmethod
     def parse(cls, text: Any) -> Prior:
@@ -161,12 +165,6 @@ class Prior:
     def __repr__(self) -> str:
         named = zip(FAMILIES[self.family], self.arguments, strict=True)
         return f"{self.family}({', '.join(f'{name}={value:.3g}' for name, value in named)})"
-
-
-def _above_zero(value: float, name: str, family: str) -> float:
-    if checks.number(value, what := f"In a {family} prior, {name}", 0) == 0:
-        raise InputError(f"{what} must be above 0.")
-    return float(value)
 
 
 def _number_or_text(text: str) -> float | str:

@@ -23,7 +23,6 @@ from ..models.process import Process
 from ..runtime import PathLike, thread_count
 from ..search.search import SAME
 from .counts import describe_counts, poisson_counts
-from .prior import check_number
 from .rate_classes import RATES, ROOT, RateClasses
 from .tables import RateTables
 
@@ -142,7 +141,9 @@ class RateShifts(RateTables, Historic):
             spreads = [] if classes.listed else [classes.spread / 2, min(classes.spread * 1.5, 3)]
         elif classes.listed:
             raise InputError("Classes that were listed have no spread. Leave out spreads.")
-        means = [check_number("expected_shifts", mean) for mean in checks.sequence(means, "expected_shifts")]
+        means = [
+            checks.number(mean, "expected_shifts", 0) for mean in checks.sequence(means, "expected_shifts")
+        ]
         priors = {
             f"{mean:.3g} expected": classes if mean == own else replace(classes, shift_rate=mean / length)
             for mean in [*sorted({own, *means}), own]

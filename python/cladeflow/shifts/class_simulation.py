@@ -11,12 +11,12 @@ import numpy as np
 
 from ..data import Tree
 from ..histories.through_time import RATES
+from ..models import checks
 from ..models.process import Cached
 from ..runtime import Saveable
 from ..simulation import Simulation, simulate
 from .preorder import Preorder
 from .rate_classes import LEVELS, SPREAD, RateClasses
-from .sampling import check_fraction
 from .tables import describe_clades
 
 if TYPE_CHECKING:
@@ -82,6 +82,6 @@ def simulate_rate_shifts(
         root_state: The root's class, such as "b3d1" for those levels of birth and death. By default any.
     """
     classes = RateClasses.of(birth, death, shift_rate, levels, spread)
-    process = classes.process({None: check_fraction("sampling", sampling)})
+    process = classes.process({None: checks.fraction(sampling, "sampling")})
     options = {"tips": tips, "age": age, "size": size, "root_state": root_state, "seed": seed}
     return ShiftSimulation(classes, simulate(process, history=True, **options))

@@ -4,19 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
-from ..errors import InputError
-
-
-def check_number(name: str, value: object, *, positive: bool = False) -> float:
-    if not isinstance(value, Real) or not math.isfinite(value) or value < 0 or (positive and value == 0):
-        raise InputError(
-            f"{name} must be a number {'above 0' if positive else 'of 0 or more'}, not {value!r}."
-        )
-    return float(value)
+from ..models import checks
 
 
 @dataclass(frozen=True)
@@ -37,7 +28,8 @@ class RatePrior:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            number = check_number(f"The prior's scale for {name}", value, positive=name == "birth")
+            what = f"The prior's scale for {name}"
+            number = checks.positive(value, what) if name == "birth" else checks.number(value, what, 0)
             object.__setattr__(self, name, number)
 
     @classmethod

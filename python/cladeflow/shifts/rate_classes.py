@@ -19,7 +19,6 @@ from ..models.clades import Clade
 from ..models.family import NO_TRAIT
 from ..models.process import Process
 from .preorder import Preorder
-from .prior import check_number
 from .sampling import Sampling, branch_fractions
 
 ROOT = Root("equal", "herr_als")
@@ -49,9 +48,9 @@ class RateClasses:
     listed: tuple[tuple[float, float], ...] = ()
 
     def __post_init__(self) -> None:
-        check_number("birth", self.birth, positive=True)
-        check_number("death", self.death)
-        check_number("shift_rate", self.shift_rate)
+        checks.positive(self.birth, "birth")
+        checks.number(self.death, "death", 0)
+        checks.number(self.shift_rate, "shift_rate", 0)
         checks.number(self.spread, "spread", 0.001, 3)
         object.__setattr__(self, "levels", checks.whole_number(self.levels, "levels", 2, MOST_LEVELS))
 
@@ -65,8 +64,8 @@ class RateClasses:
                 "To list the classes, give birth and death as two lists of one length, "
                 f"from 2 to {MOST_LEVELS**2}."
             )
-        births = [check_number("Each birth", rate, positive=True) for rate in birth]
-        deaths = [check_number("Each death", rate) for rate in death]
+        births = [checks.positive(rate, "Each birth") for rate in birth]
+        deaths = [checks.number(rate, "Each death", 0) for rate in death]
         return cls(median(births), median(deaths), shift_rate, listed=tuple(zip(births, deaths, strict=True)))
 
     def _pairs(self, birth: Any, death: Any) -> dict[str, tuple[Any, Any]]:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core
-from ..errors import InputError
 from ..histories.through_time import TAIL
+from ..models import checks
 from ..runtime import PathLike, merged_seeds, thread_count
 from ..runtime.chains import Chains, Draws
 from .counts import describe_counts, shift_counts
@@ -86,8 +86,7 @@ class RegimeSample(RateTables):
         """
         import pandas as pd
 
-        if not 0 < probability <= 1:
-            raise InputError(f"probability must be above 0 and at most 1, not {probability!r}.")
+        checks.fraction(probability, "probability")
         branches, shifts = self._branch_shifts(), self._shifted_branches
         # On a very short branch, a draw or two by chance would pass any threshold of odds.
         core = (branches["marginal_odds"] >= marginal_odds) & (

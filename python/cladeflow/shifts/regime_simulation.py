@@ -12,11 +12,10 @@ from .. import _core
 from ..data import Tree
 from ..errors import InputError
 from ..histories.through_time import RATES
+from ..models import checks
 from ..runtime import Saveable, resolve_seed
 from .preorder import Preorder
-from .prior import RatePrior, check_number
-from .regimes import check_count
-from .sampling import check_fraction
+from .prior import RatePrior
 from .tables import describe_clades
 
 if TYPE_CHECKING:
@@ -88,15 +87,15 @@ def simulate_regimes(
         min_tips, max_tips: Trees outside this range are drawn again. A fast regime can grow without bound.
     """
     prior, seed = RatePrior(birth_prior, death_prior, trend_prior), resolve_seed(seed)
-    fewest, most = check_count("min_tips", min_tips), check_count("max_tips", max_tips)
+    fewest, most = checks.whole_number(min_tips, "min_tips", 1), checks.whole_number(max_tips, "max_tips", 1)
     if not max(fewest, 2) <= most <= MOST_TIPS:
         raise InputError(f"max_tips must be from min_tips, and at least 2, to {MOST_TIPS:,}, not {most:,}.")
     simulator = _core.RegimeSimulator(
-        check_number("age", age, positive=True),
+        checks.positive(age, "age"),
         None if root is None else _root_rates(root),
         (prior.birth, prior.death, prior.trend),
-        check_number("shift_rate", shift_rate),
-        check_fraction("sampling", sampling),
+        checks.number(shift_rate, "shift_rate", 0),
+        checks.fraction(sampling, "sampling"),
     )
     parents, ages, events = simulator.tree(fewest, most, seed)
     tips_first = np.argsort(ages > 0, kind="stable")
@@ -110,9 +109,9 @@ def _root_rates(root: tuple[float, ...]) -> tuple[float, float, float]:
     if np.shape(root) not in ((2,), (3,)):
         raise InputError(f"root must be (birth, death) or (birth, death, trend), not {root!r}.")
     birth, death, trend = (*root, 0.0)[:3]
-    check_number("The size of the root's trend", abs(trend))
+    checks.number(trend, "The root's trend")
     return (
-        check_number("The root's birth", birth, positive=True),
-        check_number("The root's death", death),
+        checks.positive(birth, "The root's birth"),
+        checks.number(death, "The root's death", 0),
         trend,
     )

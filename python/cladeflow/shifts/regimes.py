@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from concurrent.futures import Executor
 from dataclasses import fields
-from numbers import Integral
 
 import numpy as np
 
 from ..data import Tree
 from ..errors import InputError
+from ..models import checks
 from ..runtime import PathLike, random_stream, start_run
 from ..runtime.chains import Draws, Leg, run_chains
 from .preorder import Preorder, splitting_tree
-from .prior import RatePrior, check_number
+from .prior import RatePrior
 from .regime_model import Condition, RegimeModel
 from .regime_sample import RegimeSample
 from .sampling import Sampling, branch_fractions
@@ -64,8 +64,7 @@ def sample_regimes(
         max_steps: Give up, with a warning, after about this many proposals in each chain.
         checkpoint: A file from which the same call resumes, also with a higher `ess` or `max_steps`.
     """
-    if condition not in ("pooled", "root"):
-        raise InputError(f"condition must be 'pooled' or 'root', not {condition!r}.")
+    checks.choice(condition, "condition", ("pooled", "root"))
     if trend_prior is not None and not varying:
         raise InputError("trend_prior is for regimes that vary with time. Add varying=True, or leave it out.")
     tree = splitting_tree(Tree.from_object(tree))
@@ -76,16 +75,10 @@ def sample_regimes(
         wide.death if death_prior is None else death_prior,
         wide.trend if trend_prior is None else trend_prior,
     )
-    expected_shifts = check_number("expected_shifts", expected_shifts)
-    min_clade_size = check_count("min_clade_size", min_clade_size)
+    expected_shifts = checks.number(expected_shifts, "expected_shifts", 0)
+    min_clade_size = checks.whole_number(min_clade_size, "min_clade_size", 1)
     model = RegimeModel(tree, fractions, prior, expected_shifts, condition, min_clade_size, prior_only)
     return sample_model(model, chains, ess, max_steps, seed, threads, executor, checkpoint)
-
-
-def check_count(name: str, value: object) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name} must be a whole number of 1 or more, not {value!r}.")
-    return int(value)
 
 
 def sample_model(
@@ -98,7 +91,7 @@ def sample_model(
     executor: Executor | None,
     checkpoint: PathLike | None,
 ) -> RegimeSample:
-    chains = check_count("chains", chains)
+    chains = checks.whole_number(chains, "chains", 1)
     _ = model.core  # Built once, before threads share it, and before a checkpoint is tied to bad settings.
     about = {field.name: getattr(model, field.name) for field in fields(model)}
     opened, seed = start_run(checkpoint, seed, analysis="regimes", chains=chains, **about)

@@ -4,23 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..data.files import naming
 from ..errors import InputError
+from ..models import checks
 from ..models.sampling import NO_DEFAULT, Richness
 
 if TYPE_CHECKING:
     from .preorder import Preorder
-
-
-def check_fraction(name: str, value: object) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) <= 1:
-        raise InputError(f"{name} must be a fraction above 0 and at most 1, not {value!r}.")
-    return float(value)
 
 
 @dataclass(frozen=True, init=False)
@@ -46,12 +40,12 @@ class CladeSampling:
         places: Mapping[str, str] | None = None,
     ) -> None:
         checked = {
-            name: (tuple(tips), check_fraction(f"The sampling of clade {name}", fraction))
+            name: (tuple(tips), checks.fraction(fraction, f"The sampling of clade {name}"))
             for name, (tips, fraction) in clades.items()
         }
         object.__setattr__(self, "clades", checked)
         object.__setattr__(self, "places", dict(places or {}))
-        object.__setattr__(self, "backbone", check_fraction("The sampling of the backbone", backbone))
+        object.__setattr__(self, "backbone", checks.fraction(backbone, "The sampling of the backbone"))
 
     def __repr__(self) -> str:
         return f"<CladeSampling: {len(self.clades)} clades, backbone {self.backbone:g}>"
@@ -97,4 +91,4 @@ def branch_fractions(order: Preorder, sampling: Sampling | None) -> np.ndarray:
                 f"The tree has {tips:,} tips, so give one count of at least that, not {species}."
             )
         sampling = tips / species
-    return np.full(len(order.nodes), check_fraction("sampling", sampling))
+    return np.full(len(order.nodes), checks.fraction(sampling, "sampling"))

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import InputError
+from ..models import checks
 from ..runtime import PathLike, Saveable, derive_seed
 from .counts import describe_counts
-from .prior import check_number
 from .regime_sample import RegimeSample
 from .regimes import sample_model
 from .tables import STRONG, RateTables
@@ -41,9 +41,9 @@ def rerun(
         raise InputError("Give expected_shifts and rate_scales as lists of numbers, such as [0.1, 10].")
     models = {
         f"{mean:g} expected": replace(model, expected_shifts=mean)
-        for mean in sorted({own, *(check_number("expected_shifts", mean, positive=True) for mean in means)})
+        for mean in sorted({own, *(checks.positive(mean, "expected_shifts") for mean in means)})
     }
-    for scale in sorted({check_number("A rate scale", scale, positive=True) for scale in rate_scales} - {1}):
+    for scale in sorted({checks.positive(scale, "A rate scale") for scale in rate_scales} - {1}):
         prior = replace(model.prior, birth=scale * model.prior.birth, death=scale * model.prior.death)
         models[f"{own:g} expected, rate priors x {scale:g}"] = replace(model, prior=prior)
     if len(models) < 2:
