@@ -272,3 +272,20 @@ def test_classes_are_the_commands_default(tmp_path, monkeypatch):
     assert "bayes_factor=" in (tmp_path / "out" / "rates.nex").read_text()
     clash = run("--levels", "3", "--chains", "2")
     assert (clash.exit_code, "--levels is for classes, and --chains for regimes" in clash.stderr) == (2, True)
+
+
+def test_the_whole_trees_stored_curve_equals_a_fresh_one(result):
+    stored, fresh = result.rates_through_time(), result.rates_through_time(points=4)
+    np.testing.assert_allclose(stored.iloc[::33], fresh, rtol=1e-9)
+
+
+def test_survivors_hold_more_shifts_than_the_prior_and_the_posterior_counts_them():
+    rates = {"birth": [0.5, 0.15], "death": [0.8, 0.05], "shift_rate": 0.004, "sampling": 1}
+    counts = []
+    for seed in range(40):
+        truth = cf.simulate_rate_shifts(**rates, age=20, root_state=f"class{1 + seed % 2}", seed=seed)
+        found = cf.rate_shifts(truth.tree, **rates, seed=1)
+        counts.append((len(truth.shifts), found.expected_shifts, found.prior_shifts))
+    true, posterior, prior = np.sum(counts, axis=0)
+    assert posterior == pytest.approx(true, rel=0.25)
+    assert prior < 0.75 * true

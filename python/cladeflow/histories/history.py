@@ -113,7 +113,7 @@ class History(Cached, Saveable):
         return count_events(self.sources, *self._names(hidden), thread_count(self.threads), by_branch=True)
 
     def rates_through_time(
-        self, clade: int | Iterable[str] | None = None, points: int = 100, *, seed: int = 0
+        self, clade: int | Iterable[str] | None = None, points: int = through_time.POINTS, *, seed: int = 0
     ) -> pd.DataFrame:
         """By age: the mean rates of a clade's lineages, with 95% intervals.
 

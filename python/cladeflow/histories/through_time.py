@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 RATES = ("birth", "death", "net")
 TAIL = 0.025
 """Intervals leave this much of the posterior on each side."""
+POINTS = 100
 
 
 def clade_ages(tree: Tree, clade: int | Iterable[str] | None, points: int) -> tuple[int, np.ndarray]:
@@ -52,15 +53,26 @@ def map_count(tree: Tree, most: int) -> int:
     return max(40, min(most, 5_000_000 // tree.n_nodes))
 
 
-def rates_at(sources: Sequence[Source], ages: np.ndarray, node: int, seed: int, threads: int) -> np.ndarray:
-    """The array for `rate_table`. It has NaN at ages where the clade has no lineage that counts."""
+def rates_at(
+    sources: Sequence[Source],
+    ages: np.ndarray,
+    node: int,
+    seed: int,
+    threads: int,
+    means: np.ndarray | None = None,
+) -> np.ndarray:
+    """The array for `rate_table`. It has NaN at ages where the clade has no lineage that counts.
+
+    Args:
+        means: Those of `exact_means`, if an earlier pass over the tree gave them.
+    """
     tree = sources[0].likelihood.tree
     members = _descendants(tree, node)
-    means = np.zeros((len(ages), 2))
-    for source in sources:
-        for weight, x in source:
-            sums = source.expected(x, threads, members=members, ages=ages)["through_time"]
-            means += weight * _over(sums[:, 1:], sums[:, :1])
+    if means is None:
+        means = np.zeros((len(ages), 2))
+        for source in sources:
+            for weight, x in source:
+                means += weight * exact_means(source.expected(x, threads, members=members, ages=ages))
     drawn = [
         _mean_rates(source, x, maps, members, ages)
         for source, x, maps in raw_maps(sources, map_count(tree, 1000), seed, threads)
@@ -68,6 +80,12 @@ def rates_at(sources: Sequence[Source], ages: np.ndarray, node: int, seed: int, 
     means = _with_net(means)
     lower, upper = np.quantile(_with_net(np.concatenate(drawn)), [TAIL, 1 - TAIL], axis=0)
     return around(means, lower, upper)
+
+
+def exact_means(tables: dict[str, np.ndarray]) -> np.ndarray:
+    """By age, the mean speciation and extinction, from the tables of `Source.expected`."""
+    sums = tables["through_time"]
+    return _over(sums[:, 1:], sums[:, :1])
 
 
 def around(means: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:

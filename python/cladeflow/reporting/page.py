@@ -146,8 +146,8 @@ def _shifts(report: Report) -> Iterator[Element]:
     yield tag(
         "p",
         f"This part takes no account of any trait. The tree holds {shifts.expected_shifts:.3g} shifts on "
-        f"average under the posterior, and {shifts.prior_shifts:.3g} under the prior. The prior was fitted "
-        "to this tree, and it sways the count, which says less than where the shifts lie.",
+        f"average under the posterior, and {shifts.prior_shifts:.3g} under the prior. The count says less "
+        "than where the shifts lie.",
     )
     caption = f"Speciation along each branch. Discs mark shifts with {rule}."
     yield figure(caption, plot.tree, shifts, layout=_layout(report))
@@ -165,9 +165,7 @@ def _shifts(report: Report) -> Iterator[Element]:
     yield figure("Mean rates of the lineages through time, with 95% bands.", plot.rates_through_time, shifts)
     yield figure("The number of shifts: its prior and its posterior.", plot.shift_counts, shifts)
     yield tag("pre", describe_counts(shifts.shift_counts), class_="wide")
-    yield bullets(
-        [] if shifts.converged else ["The search for the hyperparameters did not converge."], "notes"
-    )
+    yield bullets(shifts.notes, "notes")
 
 
 def _methods(report: Report) -> Iterator[Element]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data import Tree
 from ..errors import InputError
+from ..fitting import summary
 from ..histories import through_time
 from ..histories.history import Historic
 from ..histories.maps import raw_maps
@@ -49,6 +50,11 @@ class Search:
     """How far down and up that fit's 95% intervals reach for each rate, over its speciation rate. No rate
     on the tree is known better. They are 0 if the medians were given."""
 
+    @property
+    def reached(self) -> int:
+        """How many starts came to the best value."""
+        return sum(value > max(self.logliks) - SAME for value in self.logliks)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RateShifts(RateTables, Historic):
@@ -79,9 +85,11 @@ class RateShifts(RateTables, Historic):
     ) -> RateShifts:
         source, count = _source(tree, fractions, classes), thread_count(threads)
         core, x = source.parts[0].likelihood, source.draws[0]
-        found = source.expected(x, count, feet=tree.n_tips)
+        _, ages = through_time.clade_ages(tree, None, through_time.POINTS)
+        found = source.expected(x, count, feet=tree.n_tips, ages=ages)
         tables = {"tips": _summaries(found.pop("feet"), classes.rates)}
         tables["branches"] = _summaries(found.pop("shares")[:-1], classes.rates)
+        tables["through_time"] = through_time.exact_means(found)
         tables["shifts"] = found["branches"][:-1, CHANGES].copy()
         tables["factors"] = _bayes_factors(tables["shifts"], classes.shift_rate * tree.lengths[:-1])
         if not classes.shift_rate:  # Both odds are 0, and their ratio is the limit at ever rarer shifts.
@@ -114,6 +122,24 @@ class RateShifts(RateTables, Historic):
     def expected_shifts(self) -> float:
         """The mean number of shifts on the tree under the posterior."""
         return float(self.tables["shifts"][:, 0].sum())
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know before quoting the result."""
+        search, notes = self.search, ["The number of shifts depends on the prior: see prior_sensitivity()."]
+        if "shift_rate" in search.free:
+            notes.append("The prior's mean was fitted to this tree, so it is no independent check.")
+            if self.expected_shifts > self.prior_shifts + 3 * math.sqrt(self.prior_shifts) + 1:
+                notes.append(
+                    "The posterior has many more shifts all the same. Where extinction is high, lineages "
+                    "that shifted are likelier to survive, which the prior's count leaves out. That raises "
+                    "Bayes factors too, so judge a branch by its probability."
+                )
+        if not search.converged:
+            notes.append("The search for the hyperparameters did not converge.")
+        elif search.reached == 1 < len(search.logliks):
+            notes.append("Only one start reached the best value. More starts may find other rates.")
+        return notes
 
     @cached_property
     def shift_counts(self) -> pd.DataFrame:
@@ -175,7 +201,7 @@ class RateShifts(RateTables, Historic):
             "params": self.params,
             "constant_loglik": self.search.constant_loglik,
         }
-        return fitted | {"seed": self.seed} | self._record()
+        return fitted | {"seed": self.seed, "notes": self.notes} | self._record()
 
     def __repr__(self) -> str:
         classes, search = self.classes, self.search
@@ -190,16 +216,14 @@ class RateShifts(RateTables, Historic):
             f"Log-likelihood {self.loglik:.3f}, against {search.constant_loglik:.3f} with constant rates",
         ]
         if search.logliks:
-            reached = sum(value > max(search.logliks) - SAME for value in search.logliks)
             verdict = "Converged" if search.converged else "NOT CONVERGED"
-            lines.append(f"{verdict}; {reached} of {len(search.logliks)} starts reached the best value.")
+            lines.append(
+                f"{verdict}; {search.reached} of {len(search.logliks)} starts reached the best value."
+            )
         births = self.tables["tips"][:, 0, 0]
         lines.append(f"Speciation at the tips runs from {births.min():.3g} to {births.max():.3g}.")
-        advice = "The number of shifts depends on the prior: see prior_sensitivity()."
-        if "shift_rate" in search.free:
-            advice = f"The prior's mean was fitted to this tree, so it is no independent check.\n{advice}"
-        return "\n\n".join(
-            ["\n".join(lines), describe_counts(self.shift_counts), self._describe_shifts(), advice]
+        return summary.page(
+            [lines, [describe_counts(self.shift_counts)], [self._describe_shifts()]], (), self.notes
         )
 
     @cached_property
@@ -229,7 +253,9 @@ class RateShifts(RateTables, Historic):
         }
 
     def _rates_at(self, ages: np.ndarray, node: int) -> np.ndarray:
-        rates = through_time.rates_at([self._source], ages, node, self.seed, thread_count(self.threads))
+        is_usual = (node, len(ages)) == (self.tree.n_nodes - 1, through_time.POINTS)
+        means, threads = self.tables.get("through_time") if is_usual else None, thread_count(self.threads)
+        rates = through_time.rates_at([self._source], ages, node, self.seed, threads, means)
         return self._widened(rates, 0.0)
 
     def _widened(self, rates: np.ndarray, grain: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..histories.through_time import clade_ages, rate_table
+from ..histories.through_time import POINTS, clade_ages, rate_table
 from ..runtime import Saveable
 from .preorder import Preorder
 
@@ -95,7 +95,9 @@ class RateTables(Saveable, ABC):
         passed = table[(table["bayes_factor"] > bayes_factor) & (table["probability"] >= probability)]
         return passed.sort_values("probability", ascending=False, kind="stable")
 
-    def rates_through_time(self, clade: int | Iterable[str] | None = None, points: int = 100) -> pd.DataFrame:
+    def rates_through_time(
+        self, clade: int | Iterable[str] | None = None, points: int = POINTS
+    ) -> pd.DataFrame:
         """By age: the mean rates of a clade's lineages, from the present back to its first split.
 
         Args:
