@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cladeflow as cf
 import numpy as np
-from cladeflow.runtime import Failure, run_tasks
+from cladeflow.runtime import all_results, run_tasks
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 MODELS = {"BiSSE": cf.BiSSE(sampling=0.1), "HiSSE": cf.HiSSE(sampling=0.1)}
@@ -32,10 +32,7 @@ def simulated(model, tips, number):
 
 def in_parallel(function, items):
     """All the rows that `function` gives for the items."""
-    outcomes = run_tasks(lambda _, item: function(*item), items, label="Data sets")
-    for outcome in outcomes:
-        if isinstance(outcome, Failure):
-            raise outcome.error()
+    outcomes = all_results(run_tasks(lambda _, item: function(*item), items, label="Data sets"))
     return [row for rows in outcomes for row in rows]
 
 

@@ -206,7 +206,7 @@ def test_saved_runs_merge(fit, result, observed, tmp_path):
     other_root = cf.fit(BISSE, observed.tree, observed.traits, root="castor", seed=1)
     for other, message in [
         (result, "one seed"),
-        (fit, "Only a bootstrap"),
+        (fit, "only with its like, not Fit"),
         (fit.bootstrap(1, band=1, seed=3), "differ in: band"),
         (other_root.bootstrap(1, seed=3), "model, data or root"),
     ]:

@@ -16,7 +16,15 @@ from ..likelihood.likelihood import Likelihood
 from ..likelihood.root import Root
 from ..models import checks
 from ..models.model import Model
-from ..runtime import Checkpoint, PathLike, derive_seed, fingerprint, run_tasks, split_failures, start_run
+from ..runtime import (
+    Checkpoint,
+    PathLike,
+    derive_seed,
+    fingerprint,
+    run_tasks,
+    split_by_number,
+    start_run,
+)
 from .comparison import CRITERIA, Comparison
 from .ladder import fit_in_order
 from .over_trees import TreeComparisons
@@ -96,8 +104,7 @@ def compare(  # type: ignore[misc]
         checkpoint=opened,
         label="Trees",
     )
-    found = {number: each for number, each in enumerate(outcomes) if isinstance(each, Comparison)}
-    return TreeComparisons(found, split_failures(outcomes)[1], seed)
+    return TreeComparisons(*split_by_number(outcomes), seed)
 
 
 def _named(models: Any) -> dict[str, Model | Fit]:

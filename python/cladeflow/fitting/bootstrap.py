@@ -18,6 +18,7 @@ from ..runtime import (
     Saveable,
     derive_seed,
     fingerprint,
+    merged_seeds,
     run_tasks,
     split_failures,
     start_run,
@@ -122,25 +123,17 @@ class Bootstrap(Saveable):
 
     def merge(self, *others: Bootstrap) -> Bootstrap:
         """One result from runs that differ only in their seeds, such as the jobs of an array."""
-        for other in others:
-            if not isinstance(other, Bootstrap):
-                raise InputError(f"Only a bootstrap merges with a bootstrap, not {type(other).__name__}.")
-            same = {
-                "model, data or root": other.source == self.source,
-                "optimum": abs(other.fit.loglik - self.fit.loglik) < SAME,
-                "band": other.sizes == self.sizes,
-                "starts": other.starts == self.starts,
+
+        def about(run: Bootstrap) -> dict[str, Any]:
+            return {
+                "model, data or root": run.source,
+                "optimum": abs(run.fit.loglik - self.fit.loglik) < SAME,
+                "band": run.sizes,
+                "starts": run.starts,
             }
-            if differing := [name for name, is_same in same.items() if not is_same]:
-                raise InputError(
-                    f"These runs cannot be merged, since they differ in: {'; '.join(differing)}."
-                )
+
         runs = (self, *others)
-        seeds = tuple(seed for run in runs for seed in run.seeds)
-        if len(set(seeds)) < len(seeds):
-            raise InputError(
-                "Two of these runs have one seed, and so the same replicates. Give each its own."
-            )
+        seeds = merged_seeds(runs, about)
         refits = tuple(refit for run in runs for refit in run.refits)
         return replace(self, refits=refits, failures=sum((run.failures for run in runs), ()), seeds=seeds)
 

@@ -15,7 +15,7 @@ from ..errors import FitWarning, InputError
 from ..models import checks
 from ..models.expressions import evaluate
 from ..models.names import Name
-from ..runtime import PathLike, Saveable, run_tasks, start_run
+from ..runtime import PathLike, Saveable, all_results, run_tasks, start_run
 from ..search.search import SAME, Optimum
 from ..search.space import Array, Problem, Space
 from . import notes, profile
@@ -266,11 +266,7 @@ class Estimate(Saveable):
     def _walked(
         self, walks: list[tuple[str, int, float, int]], **run: Any
     ) -> list[list[tuple[float, float]]]:
-        outcomes = []
-        for outcome in run_tasks(_walk, walks, shared=self, label="Profiles", **run):
-            if not isinstance(outcome, tuple):
-                raise outcome.error()
-            outcomes.append(outcome)
+        outcomes = all_results(run_tasks(_walk, walks, shared=self, label="Profiles", **run))
         gain = max((highest for highest, _ in outcomes), default=self.loglik) - self.loglik
         if gain > SAME:
             message = (

@@ -17,7 +17,15 @@ from ..errors import FitWarning, InputError
 from ..likelihood.likelihood import Likelihood
 from ..likelihood.root import Root
 from ..models.model import Model
-from ..runtime import Failure, PathLike, Saveable, derive_seed, run_tasks, split_failures, start_run
+from ..runtime import (
+    Failure,
+    PathLike,
+    Saveable,
+    derive_seed,
+    run_tasks,
+    split_by_number,
+    start_run,
+)
 from . import summary
 from .estimate import Asked, labelled, quantile
 from .fitting import Fit, Start, as_model, fit_likelihood
@@ -160,10 +168,7 @@ def fit_trees(
         checkpoint=opened,
         label="Trees",
     )
-    failures = split_failures(outcomes)[1]
-    result = TreeFits(
-        {number: fit for number, fit in enumerate(outcomes) if isinstance(fit, Fit)}, failures, seed
-    )
+    result = TreeFits(*split_by_number(outcomes), seed)
     if not result.converged:
         warnings.warn(
             "Some trees have no converged fit. Print the result for which.", FitWarning, stacklevel=2

@@ -21,7 +21,14 @@ from ..models import checks, vectors
 from ..models.model import Model
 from ..models.parameters import Parameter
 from ..models.process import Cached
-from ..runtime import Failure, PathLike, derive_seed, random_stream, run_tasks, split_failures, start_run
+from ..runtime import (
+    PathLike,
+    derive_seed,
+    random_stream,
+    run_tasks,
+    split_by_number,
+    start_run,
+)
 from ..runtime.chains import Chains, ConvergenceWarning, Draws, Leg, run_chains
 from ..runtime.threads import thread_count
 from ..search.space import Array, Problem, Space, Units
@@ -201,12 +208,14 @@ def sample(  # type: ignore[misc]
             checkpoint=opened,
             label="trees",
         )
+        runs, failures = split_by_number(outcomes)
         posteriors = {
-            number: _posterior(Likelihood(model, each, traits, root=root), settings, outcome, own)
-            for number, ((each, own), outcome) in enumerate(zip(tasks, outcomes, strict=True))
-            if not isinstance(outcome, Failure)
+            number: _posterior(
+                Likelihood(model, trees[number], traits, root=root), settings, run, tasks[number][1]
+            )
+            for number, run in runs.items()
         }
-        result = PosteriorSet(posteriors, split_failures(outcomes)[1], seed)
+        result = PosteriorSet(posteriors, failures, seed)
     else:
         opened, seed = start_run(checkpoint, seed, **about, tree=first.tree, traits=first.data)
         drawn = _run(

@@ -2,7 +2,7 @@
 
 from .checkpoint import Checkpoint, start_run
 from .export import write_csv
-from .failure import Failure, split_failures
+from .failure import Failure, all_results, split_by_number, split_failures
 from .files import PathLike, atomic_write
 from .fingerprint import fingerprint
 from .merging import merged_seeds
@@ -16,6 +16,7 @@ __all__ = [
     "Failure",
     "PathLike",
     "Saveable",
+    "all_results",
     "atomic_write",
     "derive_seed",
     "fingerprint",
@@ -24,6 +25,7 @@ __all__ = [
     "random_stream",
     "resolve_seed",
     "run_tasks",
+    "split_by_number",
     "split_failures",
     "start_run",
     "thread_count",

@@ -37,15 +37,29 @@ class Failure:
         return InputError(self.message) if self.bad_input else RuntimeError(f"{self}\n{self.traceback}")
 
 
-def split_failures(outcomes: Iterable[Result | Failure]) -> tuple[list[Result], tuple[Failure, ...]]:
-    """The results and the failures, each in order. If every task failed, raises the first one's error."""
-    results: list[Result] = []
+def split_by_number(outcomes: Iterable[Result | Failure]) -> tuple[dict[int, Result], tuple[Failure, ...]]:
+    """The results by their task's place, and the failures. If every task failed, raises the first's error."""
+    results: dict[int, Result] = {}
     failures: list[Failure] = []
-    for outcome in outcomes:
+    for number, outcome in enumerate(outcomes):
         if isinstance(outcome, Failure):
             failures.append(outcome)
         else:
-            results.append(outcome)
+            results[number] = outcome
     if failures and not results:
         raise failures[0].error()
     return results, tuple(failures)
+
+
+def split_failures(outcomes: Iterable[Result | Failure]) -> tuple[list[Result], tuple[Failure, ...]]:
+    """As `split_by_number`, with the results in a list."""
+    results, failures = split_by_number(outcomes)
+    return list(results.values()), failures
+
+
+def all_results(outcomes: Iterable[Result | Failure]) -> list[Result]:
+    """For work that needs every task: raises the first failure's error."""
+    results, failures = split_failures(outcomes)
+    if failures:
+        raise failures[0].error()
+    return results
