@@ -83,3 +83,20 @@ def test_lone_outgroup_is_pointed_out():
     (note,) = cf.Tree.from_newick(f"(({ingroup}):20,lizard:30);").notes()
     assert "lizard is a lone outgroup: without it the root age is 10, not 30" in note
     assert cf.Tree.from_newick(f"(({ingroup}):1,sister:11);").notes() == []
+
+
+def test_one_child_nodes_above_the_first_split_are_a_root_edge():
+    crown = "((a:1,b:1)ab:1,c:2)"
+    tree, expected = cf.Tree.from_newick(f"(({crown}:1)x:2):4;"), cf.Tree.from_newick(f"{crown}:7;")
+    assert tree.dated() == expected
+    fit = cf.fit(cf.BirthDeath(sampling=1), tree, seed=1)
+    assert [each.likelihood.tree.root_age for each in fit.replicates(2, seed=1)] == [2, 2]
+
+
+def test_a_tree_with_no_time_or_no_split_is_refused():
+    process, lone = cf.Process(["x"], birth=0.5), cf.Tree.from_newick("(a:3);")
+    with pytest.raises(cf.InputError, match="undated"):
+        cf.loglik(process, cf.Tree.from_newick("((a:0,b:0):0,c:0);"))
+    with pytest.raises(cf.InputError, match="one tip"):
+        cf.loglik(process, lone)
+    assert cf.loglik(process, lone, root=cf.Root(condition="stem")) == pytest.approx(-1.5)

@@ -137,3 +137,11 @@ def test_tiny_trees_give_a_result_that_warns(newick):
 def test_bad_options(keywords, message, bisse, small):
     with pytest.raises(cf.InputError, match=message):
         cf.fit(bisse, small.tree, small.traits, **keywords)
+
+
+def test_a_curve_need_only_span_the_part_of_the_tree_that_counts(small):
+    cut = small.tree.root_age / 2
+    model = cf.BirthDeath(sampling=0.8).vary("birth", cf.Trend("linear", of=cf.Curve([0, cut], [1, 2])))
+    fit = cf.fit(model, small.tree, root=cf.Root(oldest_age=cut), seed=1)
+    assert "pulled speciation" in repr(fit)
+    assert fit.pulled_speciation().index[-1] == fit.to_dict()["pulled_speciation"]["ages"][-1] == cut

@@ -66,6 +66,24 @@ def with_fossils(tree: Tree) -> Tree:
     return tree._with_tip_ages(np.where(living, 0.0, gaps)) if gaps[living].any() else tree
 
 
+def from_first_split(tree: Tree) -> Tree:
+    """The tree with its root at the first split, since that is the age which analyses hold and match."""
+    root = top = tree.n_nodes - 1
+    if tree.n_tips > 1 and np.count_nonzero(tree.parents == top) == 1:
+        root = int(np.flatnonzero(np.bincount(tree.parents[:-1]) > 1)[-1])
+    if tree.root_age == 0:
+        raise InputError("Every branch has length 0, so the tree is undated. Date it first.")
+    if root == top:
+        return tree
+    return tree.from_arrays(
+        np.append(tree.parents[:root], -1),
+        ages=tree.ages[: root + 1],
+        names=tree.core.names(),
+        labels={node: label for node, label in tree.labels.items() if node <= root},
+        root_edge=tree.root_edge + tree.root_age - float(tree.ages[root]),
+    )
+
+
 def anchor(tree: Tree, living: Iterable[str] | None, youngest_age: float | None) -> Tree:
     """The tree with its ages fixed by the user's word on which tips are alive, or how old the youngest is."""
     if youngest_age is not None and not 0 <= youngest_age < np.inf:

@@ -333,9 +333,9 @@ class Tree(Saveable):
         """The tree with rounding repaired, so that living tips are at exactly age 0.
 
         Only the edges of tips change. Without `fossils` a real gap is refused; with it, a tip that could be
-        either living or fossil is.
+        either living or fossil is. One-child nodes above the first split become the root edge.
         """
-        return dating.with_fossils(self) if fossils else dating.with_all_living(self)
+        return dating.from_first_split(dating.with_fossils(self) if fossils else dating.with_all_living(self))
 
     def with_present(self, *, living: Iterable[str] | None = None, youngest_age: float | None = None) -> Tree:
         """The tree with the present fixed, for trees with fossils.

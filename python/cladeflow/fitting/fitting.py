@@ -90,7 +90,7 @@ class Fit(Estimate, Historic):
 
         if self.model.is_mk:
             raise InputError("Mk has no speciation, and so no pulled speciation rate.")
-        given = np.linspace(0, self.tree.root_age, 101) if ages is None else np.ravel(ages)
+        given = np.linspace(0, self.likelihood.reach, 101) if ages is None else np.ravel(ages)
         grid = np.array([checks.number(age, "An age", 0) for age in given.tolist()])
         values = notes.pulled_speciation(self.process, grid)
         return pd.DataFrame(values, index=pd.Index(grid, name="age"), columns=list(self.process.states))
@@ -123,7 +123,7 @@ class Fit(Estimate, Historic):
         if self.model.has_fossils:
             record["fossils"] = self.fossil_names
         if notes.rates_are_confounded(self.likelihood):
-            ages = np.linspace(0, self.tree.root_age, 21)
+            ages = np.linspace(0, self.likelihood.reach, 21)
             rates = zip(
                 self.process.states, notes.pulled_speciation(self.process, ages).T.tolist(), strict=True
             )

@@ -35,7 +35,7 @@ def about(fit: Estimate) -> Iterator[str]:
         if isinstance(likelihood.model, QuaSSE):
             yield from about_grid(likelihood.model, likelihood.tree.n_tips)
         if rates_are_confounded(likelihood):
-            ages = np.linspace(0, likelihood.tree.root_age, 5)
+            ages = np.linspace(0, likelihood.reach, 5)
             process = likelihood.model.process(fit.x[list(slots)])
             yield _about_time(ages, pulled_speciation(process, ages), process)
 

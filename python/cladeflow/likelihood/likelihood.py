@@ -54,7 +54,7 @@ class Likelihood(Saveable):
         self.tolerance = None if tolerance is None else checks.number(tolerance, "tolerance", 1e-13)
         self.tree = _dated(tree, model.is_mk, model.has_fossils)
         for shape in model.constraints.shapes.values():
-            shape.check_reach(min(self.tree.root_age, self.root.oldest_age or np.inf))
+            shape.check_reach(self.reach)
         self.data = model.tip_data(self.tree, traits)
         model = rooted(model, self.tree, self.root) if isinstance(model, QuaSSE) else model
         self.model = model.placed_on(self.tree, self.data)
@@ -111,6 +111,11 @@ class Likelihood(Saveable):
         ):
             return self.model.vector(x)
         return self.model.ordered(x)
+
+    @property
+    def reach(self) -> float:
+        """The age back to which the tree counts. The data say nothing of older rates."""
+        return min(self.tree.root_age, self.root.oldest_age or np.inf)
 
     @property
     def fossil_names(self) -> list[str]:

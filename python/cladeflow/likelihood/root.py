@@ -90,6 +90,10 @@ class Root:
     def keywords(self, process: Process, tree: Tree) -> dict[str, Any]:
         """What the core needs to know."""
         stem_age = None
+        if tree.n_tips == 1 and self.condition in ("madfitz", "herr_als") and not process.is_mk:
+            raise InputError(
+                'The tree has one tip, and so no split at its root to condition on. Use condition="stem".'
+            )
         if self.condition == "stem" and not process.is_mk:
             stem_age = tree.root_age + tree.root_edge if self.stem_age is None else self.stem_age
             if stem_age < tree.root_age:

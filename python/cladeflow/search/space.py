@@ -88,7 +88,7 @@ class Problem:
         """Offsets and weights of the sums of parameters that must not be negative."""
         size, found = len(self.parameters), []
         for likelihood, slots in zip(self.likelihoods, self.slots, strict=True):
-            for offset, *own in fences_of(likelihood.model, likelihood.tree.root_age):
+            for offset, *own in fences_of(likelihood.model, likelihood.reach):
                 weights = np.bincount(slots, own, size + len(self.constants))
                 found.append((offset + float(weights[size:] @ self.constants), weights[:size].tolist()))
         return found
