@@ -149,3 +149,47 @@ def test_written_traits_read_back_the_same(tmp_path, values):
     tree = star(["007", "mar1", "'Ohi'a", "+x"])
     cf.Traits.from_object(dict(zip(tree.tip_names, values, strict=True))).write(tmp_path / "t.csv")
     assert cf.read_traits(tmp_path / "t.csv").to_series(tree).tolist() == values
+
+
+def held_by_three_each(*states):
+    traits = {f"t{number}": state for number, state in enumerate(3 * states)}
+    return star(list(traits)), traits
+
+
+@pytest.mark.parametrize(
+    ("states", "advice"),
+    [
+        (["0", "1", "0&1"], r"write 0\|1"),
+        (["wet", "dry", "wet or dry"], r"write wet\|dry"),
+        (["0", "1", "-"], "no value"),
+        (["wet", "dry", "Unknown"], "no value"),
+        (["0", "1", "-999"], "no value"),
+        (["TRUE", "FALSE", "T"], "short for 'TRUE'"),
+    ],
+)
+def test_a_mark_of_other_programs_becomes_a_state_only_if_named(states, advice):
+    with pytest.raises(cf.InputError, match=advice):
+        observed_states(*held_by_three_each(*states))
+    assert cf.match_traits(*held_by_three_each(*states), states).counts == dict.fromkeys(states, 3)
+
+
+def test_signs_and_invisible_characters_make_no_further_state():
+    assert set(observed_states(*held_by_three_each("+", "-"))) == {"+", "-"}
+    assert cf.match_traits(*held_by_three_each("a", "a", "a\u200b", "b"), "ab").counts == {"a": 9, "b": 3}
+
+
+def test_a_slip_in_recode_or_unknown_is_refused():
+    traits = by_tip("tree", "shrub", "herb", "variable")
+    with pytest.raises(cf.InputError, match="Did you mean 'shrub'"):
+        cells(cf.Traits.from_object(traits).recode({"woody": ["tree", "shurb"]}))
+    with pytest.raises(cf.InputError, match="Did you mean 'variable'"):
+        cells(cf.Traits.from_object(traits, unknown="varible"))
+    assert cells(cf.Traits.from_object(traits).recode({"woody": ["tree", "liana"]}))[0] == "woody"
+
+
+def test_positions_are_not_taken_for_numbered_tips():
+    states = pd.Series(["x", "y", "y"])
+    assert cf.match_traits(star(["0", "1", "2"]), states).counts == {"x": 1, "y": 2}
+    for traits in (states, states.to_frame()):
+        with pytest.raises(cf.InputError, match="positions"):
+            cf.match_traits(star(["1", "2", "3"]), traits)

@@ -103,7 +103,19 @@ def settle(tree: Tree, table: Table, chosen: Sequence[str | int], tip_column: st
         raise InputError(
             "The table has names but no states. Separate the columns by commas, tabs or semicolons."
         )
+    _refuse_row_numbers(tree, table.columns[at], tips)
     return Rows(table, at, tuple(columns), tips, _count(tree, table.columns[at], tips))
+
+
+def _refuse_row_numbers(tree: Tree, names: _core.Texts, tips: NDArray[np.int32]) -> None:
+    """pandas counts rows from 0. Against tips numbered from 1, each state would go to the wrong tip."""
+    count = len(names)
+    is_shifted = names[0] == "0" and tips[0] < 0 and tree.find([str(count)])[0] >= 0
+    if is_shifted and np.array_equal(names.numbers(), np.arange(count)):
+        raise InputError(
+            f"The rows are numbered from 0 to {count - 1}, but the tips from 1, so these are positions and "
+            "not names. Index the table by the names of the tips."
+        )
 
 
 def _best_column(tree: Tree, table: Table, candidates: Sequence[int]) -> tuple[int, NDArray[np.int32]]:

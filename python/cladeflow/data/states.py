@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from ..errors import InputError
 from .numbers import as_number
@@ -14,6 +14,10 @@ from .wording import quoted
 MAX_STATES = 4096
 # What R, Python, spreadsheets and people write for no value.
 _MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+# These may mean no value too, but only the user can say.
+_PERHAPS_MISSING = re.compile(r"[-\u2013\u2014.?]+|-9{2,}|#\w+[!?]|n\.?[ad]\.|unknown|missing|no data")
+_JOINERS = re.compile(r"\s*[&/,;]\s*|\s+(?:or|and)\s+")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 _TRUTH = {"false": 0.0, "true": 1.0}
 _SEPARATORS = "_,:;.&-/ "
 _PREFIXES = {"a", "an", "in", "un", "non", "sub", "semi", "eu"}
@@ -25,7 +29,7 @@ def is_missing(cell: str) -> bool:
 
 def _loose(text: str) -> Hashable:
     """`B+A` is `a + b`."""
-    folded = unicodedata.normalize("NFKC", text).casefold().replace("_", " ")
+    folded = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold().replace("_", " ")
     return tuple(sorted(" ".join(part.split()) for part in folded.split("+")))
 
 
@@ -111,6 +115,12 @@ def likely_slips(counts: Mapping[str, int]) -> Iterator[str]:
                 f"{quoted(spellings[state])} differ only in case. Spell them alike, or name the model's "
                 "states if they do differ."
             )
+        if doubt := _other_meaning(state, totals):
+            yield (
+                f"{quoted([state])}, held by {count:,} of {n_tips:,} tips, may {doubt} If it is a state of "
+                "its own, name all the model's states."
+            )
+            continue
         commoner = [other for other in commonest if totals[other] >= 3 * count]
         alike = difflib.get_close_matches(state[:100], commoner, 1, 0.75) if is_word else []
         alike = [other for other in alike if not _differ_on_purpose(state, other)]
@@ -121,6 +131,26 @@ def likely_slips(counts: Mapping[str, int]) -> Iterator[str]:
                 f"The state {quoted([state])} is held by only {count:,} of {n_tips:,} tips{like}. If it is a "
                 "slip, mend it or mark it as unknown. If it is real, name all the model's states."
             )
+
+
+def _other_meaning(state: str, states: Collection[str]) -> str | None:
+    """What another program or another hand may have meant by this cell, and how to say that."""
+    if len(states) > 2 and _PERHAPS_MISSING.fullmatch(state.casefold()):
+        return "mean no value. If so, list it in unknown=."
+    parts = _JOINERS.split(state.strip("(){}"))
+    if len(parts) > 1 and all(part in states for part in parts):
+        return f"mean any of its parts. If so, write {'|'.join(parts)}."
+    word = {"t": "true", "f": "false"}.get(state.casefold())
+    if same := [other for other in states if other.casefold() == word]:
+        return f"be short for {same[0]!r}. If so, spell them alike."
+    return None
+
+
+def misspelt(absent: str, states: Iterable[str]) -> str | None:
+    """The state, if any, that was likely meant by a word which no tip holds."""
+    others = [state for state in states if not _differ_on_purpose(absent, state)]
+    alike = difflib.get_close_matches(absent[:100], others, 1, 0.8)
+    return alike[0] if alike and as_number(absent) is None and "+" not in absent else None
 
 
 def _differ_on_purpose(state: str, other: str) -> bool:

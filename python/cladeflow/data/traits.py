@@ -18,7 +18,7 @@ from .cells import cell_text, cell_texts
 from .files import naming
 from .numbers import read_numbers
 from .rows import Rows, settle
-from .states import Vocabulary, alternatives, is_missing
+from .states import MAX_STATES, Vocabulary, alternatives, is_missing, misspelt
 from .table import Table, table_of
 from .table_files import read_table
 from .tree import Tree
@@ -43,7 +43,20 @@ class Recoding:
                 return self.new[found]
             return _either(map(recoded, alternatives(cell))) if "|" in cell else cell
 
+        if len(cells) <= MAX_STATES:
+            self._refuse_slips(vocabulary, {part for cell in cells for part in alternatives(cell)})
         return list(map(recoded, cells))
+
+    def _refuse_slips(self, vocabulary: Vocabulary, states: set[str]) -> None:
+        """A slip in an old name would leave the state that was meant as one more of the model."""
+        found = {state: vocabulary.find(state) for state in sorted(states)}
+        left = [state for state, at in found.items() if at is None and state not in self.new]
+        for at in sorted(set(range(len(self.old))) - set(found.values())):
+            if meant := misspelt(self.old[at], left):
+                raise InputError(
+                    f"No tip has the value {self.old[at]!r}, which is to be recoded or taken as unknown. Did "
+                    f"you mean {meant!r}? If not, leave it out."
+                )
 
 
 @dataclass(frozen=True)
