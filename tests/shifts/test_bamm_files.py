@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from cladeflow.cli import main
+from cladeflow.data.preorder import Preorder
 from cladeflow.shifts.bamm_input import read_control
 from cladeflow.shifts.bamm_output import plain_names
-from cladeflow.shifts.preorder import Preorder
 from click.testing import CliRunner
 
 TREE = "(((A:1,B:1):2,C:3):1,(D:2,E:2):2);"

@@ -5,18 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from ..data import Tree
+from ..data.preorder import Preorder
 
 
 class Clades:
-    """In postorder the tips of a clade are neighbours, so each sum is a difference of two running sums."""
+    """In preorder the tips of a clade are neighbours, so each sum is a difference of two running sums."""
 
     def __init__(self, tree: Tree) -> None:
-        order = tree.postorder()
-        is_tip = order < tree.n_tips
-        self._tips, self._parents = order[is_tip], tree.parents[:-1]
-        self._ends = np.empty(tree.n_nodes, np.intp)
-        self._ends[order] = np.cumsum(is_tip)
-        self._starts = self._ends - tree.tip_counts()
+        order = Preorder(tree)
+        self._tips, self._parents = order.nodes[order.is_tip], tree.parents[:-1]
+        self._starts = (np.cumsum(order.is_tip) - order.is_tip)[order.positions]
+        self._ends = self._starts + tree.tip_counts()
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """From values by tip along the first axis, to sums by node."""
@@ -50,7 +49,7 @@ def imbalance(tree: Tree) -> float:
 
     A polytomy counts as the splits of its average resolution, and so adds no balance of its own.
     """
-    daughters = np.bincount(tree.parents[:-1])[tree.n_tips :]
+    daughters = tree.daughter_counts()[tree.n_tips :]
     depth = tree.tip_counts()[tree.n_tips :] @ _yule_depths(daughters) / tree.n_tips
     return float(depth - _yule_depths(np.array([tree.n_tips]))[0])
 
@@ -62,7 +61,7 @@ def _yule_depths(tips: np.ndarray) -> np.ndarray:
 def gamma(tree: Tree) -> float:
     """Pybus and Harvey's statistic: above 0 if splits crowd towards the present, and 0 under pure birth."""
     internal = slice(tree.n_tips, None)
-    splits = np.repeat(tree.ages[internal], np.bincount(tree.parents[:-1])[internal] - 1)
+    splits = np.repeat(tree.ages[internal], tree.daughter_counts()[internal] - 1)
     if len(splits) < 2:
         return 0.0
     # The length of tree that has grown by each age. Fossil tips end their lineages.

@@ -99,7 +99,7 @@ def _audit_tree(audit: Audit, file: _core.TreeFile, index: int, dating: _Dating)
     tree = Tree(core)
     audit.faults += faults
     audit.counts["tips"] = tree.n_tips
-    children = np.bincount(tree.parents[:-1])
+    children = tree.daughter_counts()
     audit.contents.append(f"Tree: {counted(tree.n_tips, 'tip')}")
     if polytomies := int(np.count_nonzero(children > 2)):
         audit.notes.append(

@@ -189,6 +189,10 @@ class Tree(Saveable):
         """The number of tips at or below each node."""
         return self.core.tip_counts()
 
+    def daughter_counts(self) -> NDArray[np.intp]:
+        """The number of daughters of each node: 0 for a tip, and more than 2 for a polytomy."""
+        return np.bincount(self.parents[:-1], minlength=self.n_nodes)
+
     def find(self, names: Iterable[str]) -> NDArray[np.int32]:
         """As `tips`, but gives -1 for a name that matches no tip, and -2 for one that matches several."""
         return self._names.find(as_texts(names))
@@ -283,7 +287,7 @@ class Tree(Saveable):
         import pandas as pd
 
         tree = dating.repaired_if_possible(self)
-        changes = np.bincount(tree.parents[:-1], minlength=tree.n_nodes) - 1
+        changes = tree.daughter_counts() - 1
         changes[: tree.n_tips][tree.tip_ages == 0] = 0
         order = np.argsort(tree.ages)[::-1]
         ages, counts = tree.ages[order], 1 + np.cumsum(changes[order])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import Tree
+from ..data.preorder import Preorder
 from ..errors import InputError
 from ..models import checks
 from .maps import raw_maps
@@ -67,7 +68,7 @@ def rates_at(
         means: Those of `exact_means`, if an earlier pass over the tree gave them.
     """
     tree = sources[0].likelihood.tree
-    members = _descendants(tree, node)
+    members = Preorder(tree).below(node)
     if means is None:
         means = np.zeros((len(ages), 2))
         for source in sources:
@@ -91,16 +92,6 @@ def exact_means(tables: dict[str, np.ndarray]) -> np.ndarray:
 def around(means: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
     """The three along a last axis. Rare and extreme values can put a mean past an end, which then follows."""
     return np.stack([means, np.minimum(lower, means), np.maximum(upper, means)], axis=-1)
-
-
-def _descendants(tree: Tree, node: int) -> np.ndarray:
-    """By node, whether it lies below this one. In postorder they run from the clade's first tip to it."""
-    order = tree.postorder()
-    end = int(np.argmax(order == node))
-    start = np.flatnonzero(order[:end] < tree.n_tips)[-int(tree.tip_counts()[node])]
-    members = np.zeros(tree.n_nodes, bool)
-    members[order[start:end]] = True
-    return members
 
 
 def _mean_rates(

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data import Tree
+from ..data.preorder import Preorder
 from ..errors import InputError
 from ..runtime import PathLike, atomic_write
-from .preorder import Preorder
 
 if TYPE_CHECKING:
     from .regime_sample import RegimeSample

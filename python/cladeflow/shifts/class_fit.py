@@ -22,8 +22,8 @@ from ..models.named import BirthDeath
 from ..models.process import Process
 from ..runtime import PathLike, random_stream, run_tasks, split_failures, start_run, thread_count
 from ..search.space import CONVERGED, Problem, Space, Summit, Units
+from .branches import splitting_tree
 from .class_result import RateShifts, Search
-from .preorder import splitting_tree
 from .rate_classes import LEVELS, RATES, ROOT, SPREAD, RateClasses, clade_fractions
 from .sampling import Sampling
 

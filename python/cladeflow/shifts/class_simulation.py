@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import Tree
+from ..data.preorder import Preorder
 from ..histories.through_time import RATES
 from ..models import checks
 from ..models.process import Cached
 from ..runtime import Saveable
 from ..simulation import Simulation, simulate
-from .preorder import Preorder
 from .rate_classes import LEVELS, SPREAD, RateClasses
 from .tables import describe_clades
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from ..data import Tree
+from ..data.preorder import Preorder
 from ..errors import InputError
 from ..likelihood.root import Root
 from ..models import checks
 from ..models.clades import Clade
 from ..models.family import NO_TRAIT
 from ..models.process import Process
-from .preorder import Preorder
 from .sampling import Sampling, branch_fractions
 
 ROOT = Root("equal", "herr_als")

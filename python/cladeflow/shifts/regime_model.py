@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from .. import _core
+from ..data.preorder import Preorder
 from ..errors import InputError
-from .preorder import Preorder
 from .prior import RatePrior
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core
+from ..data.preorder import Preorder
 from ..histories.through_time import TAIL
 from ..models import checks
 from ..runtime import PathLike, merged_seeds, thread_count
 from ..runtime.chains import Chains, Draws
 from .counts import describe_counts, shift_counts
-from .preorder import Preorder
 from .regime_model import RegimeModel
 from .tables import RateTables
 

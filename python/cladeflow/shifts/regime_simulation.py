@@ -10,11 +10,11 @@ import numpy as np
 
 from .. import _core
 from ..data import Tree
+from ..data.preorder import Preorder
 from ..errors import InputError
 from ..histories.through_time import RATES
 from ..models import checks
 from ..runtime import Saveable, resolve_seed
-from .preorder import Preorder
 from .prior import RatePrior
 from .tables import describe_clades
 

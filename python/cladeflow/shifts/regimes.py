@@ -9,11 +9,12 @@ from dataclasses import fields
 import numpy as np
 
 from ..data import Tree
+from ..data.preorder import Preorder
 from ..errors import InputError
 from ..models import checks
 from ..runtime import PathLike, random_stream, start_run
 from ..runtime.chains import Draws, Leg, run_chains
-from .preorder import Preorder, splitting_tree
+from .branches import splitting_tree
 from .prior import RatePrior
 from .regime_model import Condition, RegimeModel
 from .regime_sample import RegimeSample

@@ -14,7 +14,7 @@ from ..models import checks
 from ..models.sampling import NO_DEFAULT, Richness
 
 if TYPE_CHECKING:
-    from .preorder import Preorder
+    from ..data.preorder import Preorder
 
 
 @dataclass(frozen=True, init=False)

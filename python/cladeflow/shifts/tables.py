@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.preorder import Preorder
 from ..histories.through_time import POINTS, clade_ages, rate_table
 from ..runtime import Saveable
-from .preorder import Preorder
 
 if TYPE_CHECKING:
     import pandas as pd

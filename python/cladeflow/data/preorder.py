@@ -1,4 +1,4 @@
-"""A dated tree in preorder, where every clade is one run of positions."""
+"""A tree in preorder, where every clade is one run of positions."""
 
 from __future__ import annotations
 
@@ -8,22 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _core
-from ..errors import InputError
 
 if TYPE_CHECKING:
-    from ..data import Tree
-
-
-def splitting_tree(tree: Tree) -> Tree:
-    """The tree with its rounding repaired and no one-child nodes, so that each branch has its own clade."""
-    if tree.n_tips < 2:
-        raise InputError("Rate shifts need a tree of two tips or more.")
-    tree = tree.dated()
-    if (np.bincount(tree.parents[:-1]) == 1).any():
-        tree = tree.keep_tips(tree.tip_names)
-    if tree.root_age == 0:
-        raise InputError("This tree spans no time. Give one whose branch lengths are durations.")
-    return tree
+    from .tree import Tree
 
 
 class Preorder:
@@ -40,6 +27,11 @@ class Preorder:
         self.ages = tree.ages[self.nodes]
         self.lengths = self.ages[self.parents] - self.ages
         self.is_tip = self.nodes < tree.n_tips
+
+    def below(self, node: int) -> np.ndarray:
+        """By node number, whether it descends from this node."""
+        top = self.positions[node]
+        return np.asarray((top < self.positions) & (self.positions < self.ends[top]))
 
     def count(self, flags: np.ndarray, positions: np.ndarray | slice = slice(None)) -> np.ndarray:
         """How many flagged nodes lie in the clade at each position."""
