@@ -92,15 +92,10 @@ impl Locator<'_> {
 /// Derivatives for all the numbers of a flow.
 pub struct FlowGradient<S: Space> {
     pub survival: SurvivalTables<S>,
-    pub(super) cells: CellTables<S::Lanes>,
+    pub cells: CellTables<S::Lanes>,
 }
 
 impl<S: Space> FlowGradient<S> {
-    #[inline(always)]
-    pub fn matrices(&mut self) -> &mut [Pairs<S>] {
-        &mut self.cells.matrices
-    }
-
     fn tables(&mut self) -> [&mut Vec<S::Lanes>; 6] {
         let SurvivalTables { rates, terms, generators: slopes, .. } = &mut self.survival;
         let CellTables { generators, tips, transfers, .. } = &mut self.cells;

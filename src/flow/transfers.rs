@@ -1,9 +1,7 @@
-//! The flow between any two boundaries of cells, as a product of two stored matrices.
+//! The flow from the end of one cell to the start of another, as a product of two stored matrices.
 //!
-//! This is a disjoint sparse table. At each level the boundaries fall into groups, and each holds the flow
-//! between itself and the middle of its group. Two boundaries are on either side of one such middle.
-
-use std::hint::select_unpredictable;
+//! This is a disjoint sparse table. At each level the cells fall into groups, and each holds the flow
+//! between itself and the middle of its group. Two cells are on either side of one such middle.
 
 use crate::vector::algebra::{
     add_outer, add_scaled, add_transposed, identity, multiply, multiply_transposed, scale,
@@ -13,52 +11,44 @@ use crate::vector::{Lanes, Space, entries};
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Transfers {
     cells: usize,
-    /// Matrices per boundary: the identity, one per level, and for the cell above it: a bound on the
-    /// terms of an edge inside it, the inverse of the flow over it, and that flow.
+    /// Matrices per cell: the flow over it, a bound on the terms of an edge inside it, the identity, and one
+    /// per level. That of level 0 is the inverse of the first, and leads back to the cell's own start.
     stride: usize,
 }
 
+const LEVELS: usize = 3;
+
 impl Transfers {
     pub fn new(cells: usize) -> Self {
-        Self { cells, stride: level(0, cells - 1) + 4 }
+        Self { cells, stride: LEVELS + level(0, cells - 1) + 1 }
     }
 
-    pub fn matrices(self) -> usize {
+    fn matrices(self) -> usize {
         self.cells * self.stride
     }
 
     /// Where the flow over one whole cell goes.
     #[inline(always)]
     pub fn whole(self, cell: usize) -> usize {
-        (cell + 1) * self.stride - 1
-    }
-
-    #[inline(always)]
-    fn inverse(self, cell: usize) -> usize {
-        self.whole(cell) - 1
+        cell * self.stride
     }
 
     #[inline(always)]
     pub fn bound(self, cell: usize) -> usize {
-        self.whole(cell) - 2
+        self.whole(cell) + 1
     }
 
-    /// The two matrices that lead from the end of one cell to the start of a later one, or to its own.
+    #[inline(always)]
+    fn inverse(self, cell: usize) -> usize {
+        self.whole(cell) + LEVELS
+    }
+
+    /// The two matrices, in the order of use, that lead from the end of one cell to the start of a later
+    /// one, or to its own.
     #[inline(always)]
     pub fn route(self, from: usize, to: usize) -> (usize, usize) {
-        let (first, second) = self.factors(from + 1, to);
-        let is_back = from == to;
-        (
-            select_unpredictable(is_back, self.inverse(to), first),
-            select_unpredictable(is_back, to * self.stride, second),
-        )
-    }
-
-    /// The two matrices, in the order of use, that lead from the start of one cell to that of another.
-    #[inline(always)]
-    pub fn factors(self, from: usize, to: usize) -> (usize, usize) {
-        let level = level(from, to);
-        (from * self.stride + level, to * self.stride + level)
+        let place = LEVELS + level(from, to);
+        (self.whole(from) + place, self.whole(to) + place - usize::from(from == to))
     }
 
     /// A table that holds the identity throughout, and is ready for the whole cells.
@@ -69,14 +59,12 @@ impl Transfers {
     /// `[product, left, right]`, in an order in which they can be worked out.
     fn products(self) -> Vec<[usize; 3]> {
         let mut products = Vec::with_capacity(self.matrices());
-        for level in 1..self.stride - 3 {
-            let (half, at) = (1 << (level - 1), |boundary| boundary * self.stride + level);
+        for level in 1..self.stride - LEVELS {
+            let (half, at) = (1 << (level - 1), |cell| self.whole(cell) + LEVELS + level);
             for middle in (half..self.cells).step_by(2 * half) {
-                let above = middle + 1..self.cells.min(middle + half);
+                let (below, above) = (middle - half..middle - 1, middle + 1..self.cells.min(middle + half));
                 products.extend(above.map(|to| [at(to), self.whole(to - 1), at(to - 1)]));
-                products.extend(
-                    (middle - half..middle).rev().map(|from| [at(from), at(from + 1), self.whole(from)]),
-                );
+                products.extend(below.rev().map(|from| [at(from), at(from + 1), self.whole(from + 1)]));
             }
         }
         products
@@ -86,9 +74,9 @@ impl Transfers {
     pub fn fill<S: Space>(self, space: S, table: &mut [S::Lanes]) {
         let mut room = space.zeros(space.width());
         for cell in 0..self.cells {
-            let (bound, rest) =
-                table[self.bound(cell) * space.square()..][..3 * space.square()].split_at_mut(space.square());
-            let (inverse, whole) = rest.split_at_mut(space.square());
+            let (whole, rest) = table[self.whole(cell) * space.square()..].split_at_mut(space.square());
+            let (bound, rest) = rest.split_at_mut(space.square());
+            let inverse = space.matrix_mut(rest, 1);
             invert(space, whole, (inverse, bound), space.matrix_mut(&mut room, 0));
         }
         for [product, left, right] in self.products() {

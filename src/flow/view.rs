@@ -5,7 +5,7 @@
 use super::cells::Cell;
 use super::transfers::Transfers;
 use super::{Flow, FlowGradient, Spot};
-use crate::vector::algebra::{add, add_outer, add_scaled, largest_magnitude, multiply, multiply_transposed};
+use crate::vector::algebra::{add, add_scaled, largest_magnitude, multiply, multiply_transposed};
 use crate::vector::{Lanes, Pair, Pairs, Space};
 
 /// How many pairs of lanes of each matrix are worked on at once, in registers.
@@ -55,10 +55,8 @@ impl<S: Space> View<'_, S> {
     #[inline(always)]
     fn parts(&self, spot: Spot) -> [Pairs<S>; 2] {
         let cell = &self.cells[spot.cell];
-        [
-            self.spread((spot.age - cell.start) * cell.per_width),
-            self.spread((cell.end - spot.age) * cell.per_width),
-        ]
+        let below = (spot.age - cell.start) * cell.per_width;
+        [self.spread(below), self.spread(1.0 - below)]
     }
 
     /// Writes the rise at an age, and then the fall.
@@ -119,8 +117,14 @@ impl<S: Space> View<'_, S> {
         self.transfers.route(from, to)
     }
 
-    pub fn route_from_present(&self, to: usize) -> (usize, usize) {
-        self.transfers.factors(0, to)
+    /// Takes a derivative from the start of a cell to the present.
+    #[inline(always)]
+    pub fn back_to_present(&self, cell: usize, value_bar: &mut [S::Lanes], rooms: [&mut [S::Lanes]; 2]) {
+        let [between_bar, fallen_bar] = rooms;
+        if cell > 0 {
+            self.transfer_back(self.route(0, cell), value_bar, between_bar, fallen_bar);
+            multiply_transposed(self.space, self.space.matrix(self.table, self.transfers.whole(0)), fallen_bar, value_bar);
+        }
     }
 
     #[inline(always)]
@@ -147,18 +151,6 @@ impl<S: Space> View<'_, S> {
         let space = self.space;
         multiply_transposed(space, space.matrix(self.table, route.1), entering_bar, between_bar);
         multiply_transposed(space, space.matrix(self.table, route.0), between_bar, fallen_bar);
-    }
-
-    /// Adds the derivative for one matrix of a route, given what went in and the derivative for what came out.
-    #[inline(always)]
-    pub fn factor_back(
-        &self,
-        factor: usize,
-        vector: &[S::Lanes],
-        product_bar: &[S::Lanes],
-        bar: &mut FlowGradient<S>,
-    ) {
-        add_outer(self.space, self.space.matrix_mut(&mut bar.cells.transfers, factor), product_bar, vector);
     }
 
     /// An edge inside one cell has to go back through it. Whether every entry came out with enough digits.
@@ -188,7 +180,7 @@ impl<S: Space> View<'_, S> {
     /// With matrices: a shared kind of tip, carried up to the start of a cell.
     #[inline(always)]
     pub fn entering_tip(&self, kind: usize, cell: usize) -> &[S::Lanes] {
-        &self.tips[self.cells[cell].tips.start + kind * self.space.lanes()..][..self.space.lanes()]
+        self.space.vector(self.tips, cell * self.kinds + kind)
     }
 
     #[inline(always)]
@@ -196,11 +188,8 @@ impl<S: Space> View<'_, S> {
         &self,
         kind: usize,
         cell: usize,
-        entering_bar: &[S::Lanes],
-        bar: &mut FlowGradient<S>,
-    ) {
-        let first = self.cells[cell].tips.start + kind * self.space.lanes();
-        add(&mut bar.cells.tips[first..][..self.space.lanes()], entering_bar);
+        entering_bar: &[S::Lanes], tips_bar: &mut [S::Lanes]) {
+        add(self.space.vector_mut(tips_bar, cell * self.kinds + kind), entering_bar);
     }
 
     /// Without matrices: a shared kind of tip, carried up to an age.

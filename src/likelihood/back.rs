@@ -81,9 +81,10 @@ impl<'a, S: Space> Returner<'a, S> {
             for &lanes in tape.fallen[..block.tasks.len() * space.lanes()].iter().step_by(step) {
                 std::hint::black_box(lanes);
             }
-            for batch in block.batches.iter().rev() {
+            for whole in block.batches.iter().rev() {
+                let batch = &whole.tasks;
                 class.pace(batch, workers)?;
-                carrier.gather(batch.clone(), tape);
+                carrier.gather(whole, tape);
                 carrier.recall(batch.start, tape);
                 self.fall_back((block, batch, tape), &carrier.matrices);
                 self.act_back(
@@ -99,13 +100,8 @@ impl<'a, S: Space> Returner<'a, S> {
                         &ports_bar.arrived,
                     );
                 }
-                let (tasks_bar, bar) = (&mut self.tasks_bar[..], &mut self.bar.flow);
-                match self.record {
-                    Record::Gradient => {
-                        carrier.carry_back::<true>((batch.clone(), tape), &mut ports_bar, tasks_bar, bar)
-                    }
-                    _ => carrier.carry_back::<false>((batch.clone(), tape), &mut ports_bar, tasks_bar, bar),
-                }
+                let bar = (&mut self.bar.flow, matches!(self.record, Record::Gradient));
+                carrier.carry_back((whole, tape), (&mut ports_bar, &mut self.tasks_bar), bar);
                 if let Record::Marginals(marginals) = self.record {
                     self.record_tips(marginals, (block, batch, tape), &mut carrier, &mut ports_bar);
                 }

@@ -18,7 +18,7 @@ pub const SHARED: u32 = 1 << 31;
 
 /// How many steps of neighbouring ages go together, less those that have to wait for a child.
 const WAVE: usize = 112;
-/// The most tasks in a batch: a part of a wave that has one action.
+/// The most tasks in a batch.
 pub const BATCH: usize = 64;
 
 /// A step within its block.
@@ -39,6 +39,15 @@ pub struct Nodes {
     pub inputs: [u32; 2],
 }
 
+/// Tasks with one action, none of which needs another.
+#[derive(Debug, Clone)]
+pub struct Batch {
+    pub tasks: Range<usize>,
+    pub action: Action,
+    /// For each input that arrives: in how many of the tasks it is a shared tip. Those come first.
+    pub shared: [usize; 2],
+}
+
 #[derive(Debug, Default)]
 pub struct Block {
     pub class: usize,
@@ -46,7 +55,7 @@ pub struct Block {
     pub tasks: Vec<Task>,
     pub nodes: Vec<Nodes>,
     pub imports: usize,
-    pub batches: Vec<Range<usize>>,
+    pub batches: Vec<Batch>,
     pub largest_batch: usize,
     /// The tasks whose vectors are the messages that the block writes.
     pub exports: Vec<u32>,
@@ -178,16 +187,9 @@ impl Builder<'_> {
             self.places[input] = block.imports as u32;
             block.imports += 1;
         }
-        let mut start = 0;
-        let runs = order.chunk_by(|a, b| a >> 34 == b >> 34).map(<[u64]>::len);
-        for length in std::iter::once(block.imports).chain(runs).filter(|&length| length > 0) {
-            let (size, end) = (length.div_ceil(length.div_ceil(self.batch_size)), start + length);
-            block.batches.extend((start..end).step_by(size).map(|first| first..end.min(first + size)));
-            (start, block.largest_batch) = (end, block.largest_batch.max(size));
-        }
         block.tasks.reserve_exact(members.len());
         block.nodes.reserve_exact(members.len());
-        for key in order {
+        for &key in &order {
             let index = key as u32 as usize;
             let step = &steps[index];
             let [first, second] = step.inputs.map(|input| match input {
@@ -204,6 +206,17 @@ impl Builder<'_> {
             }
             block.tasks.push(task(step.age, [first.0, second.0], step.action));
             block.nodes.push(Nodes { own: step.node, inputs: [first.1, second.1] });
+        }
+        let mut start = 0;
+        let runs = order.chunk_by(|a, b| a >> 34 == b >> 34).map(<[u64]>::len);
+        for length in std::iter::once(block.imports).chain(runs).filter(|&length| length > 0) {
+            let size = length.div_ceil(length.div_ceil(self.batch_size));
+            block.largest_batch = block.largest_batch.max(size);
+            for tasks in block.tasks[start..start + length].chunks(size) {
+                let shared = [0, 1].map(|side| tasks.partition_point(|task| (SHARED..NONE).contains(&task.inputs[side])));
+                block.batches.push(Batch { tasks: start..start + tasks.len(), action: tasks[0].action, shared });
+                start += tasks.len();
+            }
         }
         block
     }

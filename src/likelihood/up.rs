@@ -36,8 +36,9 @@ impl<S: Space> Class<'_, S> {
             }
             let mut exponent = 0;
             for batch in &block.batches {
+                carrier.gather(batch, tape);
+                let batch = &batch.tasks;
                 self.pace(batch, workers)?;
-                carrier.gather(batch.clone(), tape);
                 carrier.walk(batch.start, tape);
                 let arrived = &carrier.ports.arrived[..2 * batch.len() * lanes];
                 if !flow.keeps(arrived) {
@@ -55,7 +56,7 @@ impl<S: Space> Class<'_, S> {
                     (taken_out, *factor) = normalise(space, space.vector_mut(below, index));
                     exponent += taken_out;
                 }
-                let matrices = &carrier.matrices[..];
+                let matrices = carrier.matrices.get(..2 * batch.len() * space.square()).unwrap_or_default();
                 for index in 0..if matrices.is_empty() { 0 } else { batch.len() } {
                     multiply(
                         space,

@@ -12,6 +12,7 @@ mod room;
 mod wide;
 
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
+use std::slice::{from_mut, from_ref};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4, f64x8};
@@ -208,22 +209,31 @@ pub trait Space: 'static + Copy + Send + Sync {
 
     #[inline(always)]
     fn vector(self, list: &[Self::Lanes], index: usize) -> &[Self::Lanes] {
-        &list[index * self.lanes()..(index + 1) * self.lanes()]
+        if Self::SMALL { from_ref(&list[index]) } else { &list[index * self.lanes()..][..self.lanes()] }
     }
 
     #[inline(always)]
     fn vector_mut(self, list: &mut [Self::Lanes], index: usize) -> &mut [Self::Lanes] {
-        &mut list[index * self.lanes()..(index + 1) * self.lanes()]
+        if Self::SMALL { from_mut(&mut list[index]) } else { &mut list[index * self.lanes()..][..self.lanes()] }
     }
 
     #[inline(always)]
     fn matrix(self, list: &[Self::Lanes], index: usize) -> &[Self::Lanes] {
-        &list[index * self.square()..(index + 1) * self.square()]
+        // Arrays need one check of bounds, where a range needs several.
+        match self.square() {
+            2 if Self::SMALL => &list.as_chunks::<2>().0[index],
+            4 if Self::SMALL => &list.as_chunks::<4>().0[index],
+            square => &list[index * square..][..square],
+        }
     }
 
     #[inline(always)]
     fn matrix_mut(self, list: &mut [Self::Lanes], index: usize) -> &mut [Self::Lanes] {
-        &mut list[index * self.square()..(index + 1) * self.square()]
+        match self.square() {
+            2 if Self::SMALL => &mut list.as_chunks_mut::<2>().0[index],
+            4 if Self::SMALL => &mut list.as_chunks_mut::<4>().0[index],
+            square => &mut list[index * square..][..square],
+        }
     }
 }
 
