@@ -163,6 +163,11 @@ impl<'a, S: Space> Flow<'a, S> {
         Locator { cells: &self.cells, first_cell: &self.first_cell }
     }
 
+    /// Without matrices: each cell, with the series of the shared tips in it.
+    pub fn tip_series(&self) -> impl Iterator<Item = (&Cell, &[S::Lanes])> {
+        self.cells.iter().map(|cell| (cell, &self.tables.tips[cell.tips.clone()]))
+    }
+
     #[inline(always)]
     pub fn epoch(&self, cell: usize) -> usize {
         self.cells[cell].epoch

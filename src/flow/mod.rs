@@ -30,7 +30,6 @@ pub use direct::Walk;
 pub use grid::{Edge, Grid};
 pub use structure::Structure;
 pub use survival::{RATE_TIMES_AGE_LIMIT, Survival};
-pub use view::View;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Accuracy {

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Likelihood;
 use super::back::Record;
+use super::one_state::Splits;
 use super::passes::Passes;
 use super::root::Origin;
 use super::solution::Vectors;
 use super::tips::Tips;
 use crate::error::Result;
-use crate::flow::{Flow, FlowGradient};
+use crate::flow::{Flow, FlowGradient, Grid};
 use crate::process::Process;
 use crate::vector::algebra::add;
 use crate::vector::{Kernel, Real, Space, Wide, entries, entries_mut};
@@ -28,6 +29,16 @@ pub struct Outcome {
     pub value: f64,
     pub gradient: Option<Vec<Process>>,
     pub marginals: Option<Vec<f64>>,
+}
+
+impl Outcome {
+    /// Nothing if the gradient left the range of the space.
+    fn with_gradient<S: Space>(self, gradient: Vec<Process>) -> Option<Self> {
+        let numbers = |process: &Process| process.epochs.iter().flat_map(|epoch| &epoch.coefficients).chain(&process.constants).copied().collect::<Vec<_>>();
+        // At a rate of 0 the true slope can be past the largest float. Wide numbers then have the last word.
+        let is_fine = |number: f64| number.is_finite() || S::Real::SMALLEST_SAFE == 0.0 && !number.is_nan();
+        gradient.iter().flat_map(numbers).all(is_fine).then_some(Self { gradient: Some(gradient), ..self })
+    }
 }
 
 /// All that steps need to know of one process.
@@ -99,8 +110,11 @@ impl Kernel for Evaluation<'_> {
 impl Evaluation<'_> {
     /// If `vectors` are given, the pass back fills them in place of the marginals.
     pub fn pass<S: Space>(&self, space: S, vectors: Option<&Mutex<Vectors<S>>>) -> Result<Option<Outcome>> {
-        let Likelihood { schedule, root, structures, .. } = self.likelihood;
-        let classes = self.workers.map(0..structures.len(), |class| self.class(space, class))?;
+        let Likelihood { schedule, structures, .. } = self.likelihood;
+        if let Some(splits) = self.likelihood.splits.as_ref().filter(|_| self.want != Want::Marginals) {
+            return self.of_splits(space, splits);
+        }
+        let classes = self.workers.map(0..structures.len(), |class| self.class(space, class, &schedule.grids[class]))?;
         if !classes.iter().all(|class| class.flow.is_in_range()) {
             return Ok(None);
         }
@@ -111,9 +125,8 @@ impl Evaluation<'_> {
         let mut origins: Vec<Option<Origin>> = classes.iter().map(|_| None).collect();
         let mut messages_bar = vec![space.zero(); passes.messages.len()];
         for &(number, message) in &schedule.roots {
-            let (class, age) = (&classes[number], schedule.origin);
-            let origin =
-                || Origin::new(root, &self.processes[number], age, class.widen(&class.flow.survival.at(age)));
+            let class = &classes[number];
+            let origin = || self.origin(class, number);
             let vector = class.widen(space.vector(&passes.messages, message));
             let (term, vector_bar) = origins[number].get_or_insert_with(origin).add(&vector, self.want);
             narrow::<S>(&vector_bar, space.vector_mut(&mut messages_bar, message));
@@ -145,23 +158,38 @@ impl Evaluation<'_> {
         let gradient = self.workers.map(bars.into_iter().enumerate(), |(class, bar)| {
             Ok(classes[class].gradient(bar, origins[class].as_ref()))
         })?;
-        let numbers =
-            gradient.iter().flat_map(|process| process.epochs.iter().flat_map(|epoch| &epoch.coefficients));
-        let is_number = !numbers.clone().any(|number| number.is_nan());
-        let is_finite = numbers.into_iter().all(|number| number.is_finite());
-        outcome.gradient = Some(gradient);
-        // At a rate of 0 the true slope can be past the largest float. Wide numbers then have the last word.
-        Ok((is_finite || is_number && S::Real::SMALLEST_SAFE == 0.0).then_some(outcome))
+        Ok(outcome.with_gradient::<S>(gradient))
     }
 
-    fn class<S: Space>(&self, space: S, number: usize) -> Result<Class<'_, S>> {
-        let Likelihood { structures, kinds, schedule, accuracy, .. } = self.likelihood;
+    fn of_splits<S: Space>(&self, space: S, splits: &Splits) -> Result<Option<Outcome>> {
+        let (class, process) = (self.class(space, 0, &splits.grid)?, &self.processes[0]);
+        if !class.flow.is_in_range() {
+            return Ok(None);
+        }
+        let (mut origin, mut bar) = (self.origin(&class, 0), (self.want == Want::Gradient).then(|| class.blank_gradient()));
+        let mut value = origin.add(&[Wide::ONE], self.want).0 + splits.lineages(&class, bar.as_mut());
+        let mut gradient = bar.filter(|_| value.is_finite()).map(|bar| class.gradient(bar, Some(&origin)));
+        value += splits.births(space, process, gradient.as_mut());
+        let outcome = Outcome { value, gradient: None, marginals: None };
+        Ok(match gradient.filter(|_| value.is_finite()) {
+            Some(gradient) => outcome.with_gradient::<S>(vec![gradient]),
+            None => (value < f64::INFINITY).then_some(outcome),
+        })
+    }
+
+    fn origin<S: Space>(&self, class: &Class<S>, number: usize) -> Origin<'_> {
+        let Likelihood { root, schedule, .. } = self.likelihood;
+        Origin::new(root, &self.processes[number], schedule.origin, class.widen(&class.flow.survival.at(schedule.origin)))
+    }
+
+    fn class<S: Space>(&self, space: S, number: usize, grid: &Grid) -> Result<Class<'_, S>> {
+        let Likelihood { structures, kinds, accuracy, .. } = self.likelihood;
         let (structure, process) = (&structures[number], &self.processes[number]);
         let tips = Tips::new(space, kinds, &structure.layout, &process.constants);
         let flow = Flow::new(
             space,
             (structure, process),
-            &schedule.grids[number],
+            grid,
             tips.shared(),
             *accuracy,
             self.workers,

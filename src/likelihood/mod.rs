@@ -11,7 +11,9 @@ mod equilibrium;
 mod evaluation;
 mod nodes;
 mod objective;
+mod one_state;
 mod passes;
+mod renumber;
 mod root;
 mod schedule;
 mod solution;
@@ -33,6 +35,8 @@ use crate::process::{Layout, Process};
 use crate::vector::{InstructionSet, Kernel};
 use crate::workers::Workers;
 use evaluation::{Evaluation, Outcome, Want};
+use one_state::Splits;
+use renumber::Renumbered;
 use schedule::Schedule;
 use tips::Kinds;
 
@@ -114,6 +118,7 @@ pub struct Likelihood {
     structures: Vec<Structure>,
     kinds: Kinds,
     schedule: Schedule,
+    splits: Option<Splits>,
     root: Root,
     nodes: usize,
     pub accuracy: Accuracy,
@@ -122,17 +127,22 @@ pub struct Likelihood {
 
 impl Likelihood {
     /// `layouts` has one entry per class.
-    pub fn new(observations: Observations, layouts: &[Arc<Layout>], mut root: Root) -> Result<Self> {
+    pub fn new(observations: Observations, layouts: &[Arc<Layout>], mut root: Root, workers: &Workers) -> Result<Self> {
         observations.check(layouts)?;
         let nodes = observations.parents.len();
         root.settle(&layouts[0], observations.ages[nodes - 1])?;
+        let renumbered = Renumbered::new(&observations);
+        let observations = renumbered.of(observations);
+        workers.check()?;
         let kinds = Kinds::new(&observations, &layouts[0]);
         let draft = steps::Draft::new(&observations, layouts, &kinds, &root)?;
+        workers.check()?;
         let structure =
             |layout: &Arc<Layout>| Structure::new(layout.clone(), observations.ancestors_recorded);
         Ok(Self {
             structures: layouts.iter().map(structure).collect(),
-            schedule: Schedule::new(draft, layouts),
+            splits: Splits::new(&draft, layouts, &kinds),
+            schedule: Schedule::new(draft, layouts, &renumbered.original, workers)?,
             kinds,
             root,
             nodes,

@@ -33,6 +33,8 @@ impl<'a, S: Space> Join<'a, S> {
     #[inline(always)]
     fn either_way(self, (first, second): (usize, usize)) -> S::Lanes {
         let (left, right) = (entries(self.left), entries(self.right));
+        // The remainders change nothing, but show the compiler that no bounds need checking.
+        let (first, second) = if S::SMALL { (first % left.len(), second % left.len()) } else { (first, second) };
         self.space.splat((left[first] * right[second] + left[second] * right[first]) * 0.5.into())
     }
 
@@ -41,6 +43,15 @@ impl<'a, S: Space> Join<'a, S> {
         let Self { space, pairs, rates, left, right } = self;
         for lane in 0..space.lanes() {
             out[lane] = rates[lane] * left[lane] * right[lane];
+        }
+        if S::SMALL {
+            // A sum in memory would make each pair wait for the one before.
+            let mut sum = out[0];
+            for (&rate, &pair) in rates[1..].iter().zip(pairs) {
+                sum = rate.times_plus(self.either_way(pair), sum);
+            }
+            out[0] = sum;
+            return;
         }
         for (index, &pair) in pairs.iter().enumerate() {
             add_scaled(out, space.vector(rates, 1 + index), self.either_way(pair));

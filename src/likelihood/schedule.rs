@@ -10,8 +10,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::steps::{Action, Draft, Input, NONE, Step};
+use crate::error::Result;
 use crate::flow::Grid;
 use crate::process::Layout;
+use crate::workers::Workers;
 
 /// An input from this number on is a shared kind of tip. One below it is a task of the same block.
 pub const SHARED: u32 = 1 << 31;
@@ -77,7 +79,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(draft: Draft, layouts: &[Arc<Layout>]) -> Self {
+    /// `original` gives the number by which each node of the draft is known outside.
+    pub fn new(draft: Draft, layouts: &[Arc<Layout>], original: &[u32], workers: &Workers) -> Result<Self> {
         let steps = &draft.steps;
         let grid = |class: usize| {
             Grid::new(
@@ -89,9 +92,10 @@ impl Schedule {
         // The matrices of a batch should stay in the fastest cache.
         let batch_size = (2048 / layouts[0].states.pow(2)).clamp(4, BATCH);
         let mut builder =
-            Builder { draft: &draft, is_export, places: vec![NONE; steps.len()], messages: 0, batch_size };
+            Builder { draft: &draft, original, is_export, places: vec![NONE; steps.len()], messages: 0, batch_size };
         let (mut blocks, mut stages) = (Vec::new(), Vec::<Range<usize>>::new());
         for (level, members) in members {
+            workers.check()?;
             match stages.get_mut(level as usize) {
                 Some(stage) => stage.end += 1,
                 None => stages.push(blocks.len()..blocks.len() + 1),
@@ -102,7 +106,7 @@ impl Schedule {
         let root =
             |&step: &u32| (steps[step as usize].class as usize, builder.places[step as usize] as usize);
         let roots = draft.roots.iter().map(root).collect();
-        Self {
+        Ok(Self {
             blocks,
             stages,
             steps: steps.len(),
@@ -113,9 +117,9 @@ impl Schedule {
             ancestors: steps
                 .iter()
                 .filter(|step| step.action == Action::Ancestor)
-                .map(|step| step.node)
+                .map(|step| original[step.node as usize])
                 .collect(),
-        }
+        })
     }
 }
 
@@ -167,6 +171,7 @@ fn pack(steps: &[Step], block_size: usize) -> (Vec<(u32, Vec<u32>)>, Vec<bool>) 
 
 struct Builder<'a> {
     draft: &'a Draft,
+    original: &'a [u32],
     is_export: Vec<bool>,
     /// By step: its wave while its block is sorted, then its task, or its message if it has one.
     places: Vec<u32>,
@@ -176,8 +181,9 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn block(&mut self, members: &[u32], class: usize, grid: &Grid) -> Block {
-        let steps = &self.draft.steps;
+        let (steps, original) = (&self.draft.steps, self.original);
         let task = |age: f64, inputs, action| Task { age, inputs, bucket: grid.bucket(age) as u16, action };
+        let known = |node: u32| *original.get(node as usize).unwrap_or(&NONE);
         let order = self.sort(members, grid);
         let mut block = Block { class, first_message: self.messages, ..Block::default() };
         let inputs = members.iter().flat_map(|&member| steps_into(&steps[member as usize]));
@@ -205,7 +211,7 @@ impl Builder<'_> {
                 self.messages += 1;
             }
             block.tasks.push(task(step.age, [first.0, second.0], step.action));
-            block.nodes.push(Nodes { own: step.node, inputs: [first.1, second.1] });
+            block.nodes.push(Nodes { own: known(step.node), inputs: [known(first.1), known(second.1)] });
         }
         let mut start = 0;
         let runs = order.chunk_by(|a, b| a >> 34 == b >> 34).map(<[u64]>::len);
