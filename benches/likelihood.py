@@ -69,7 +69,9 @@ def sizes():
     figure, panels = pyplot.subplots(1, 2, figsize=(7, 3), sharey=True, layout="constrained")
     for axes, name in zip(panels, ("BiSSE", "HiSSE"), strict=True):
         for who, label, colour in [("peer", "castor", "#E69F00"), ("ours", "cladeflow", "#0072B2")]:
-            axes.loglog(SIZES, [times[who] for times in curves[name].values()], "o-", color=colour, label=label)
+            axes.loglog(
+                SIZES, [times[who] for times in curves[name].values()], "o-", color=colour, label=label
+            )
         axes.set(title=name, xlabel="Tips")
     panels[0].set_ylabel("Seconds for one likelihood")
     panels[0].legend(frameon=False)
@@ -89,7 +91,10 @@ def features():
         ]
         ages = np.linspace(0, sim.tree.root_age, 10, endpoint=False)
         steps = cf.Steps(ages, np.outer(1 + 0.2 * np.sin(np.arange(10)), birth))
-        for name, options in [("every change at speciation", {"cladogenesis": splits}), ("10 epochs", {"birth": steps})]:
+        for name, options in [
+            ("every change at speciation", {"cladogenesis": splits}),
+            ("10 epochs", {"birth": steps}),
+        ]:
             ratio = seconds(cf.Process(states, **options, **rates), sim) / seconds(plain, sim)
             report(f"{count} states, {name}", ratio, at_most=1.5)
 

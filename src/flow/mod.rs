@@ -17,6 +17,7 @@ mod direct;
 mod fill;
 mod grid;
 mod neighbours;
+mod segment;
 mod series;
 mod structure;
 mod survival;

@@ -123,7 +123,12 @@ impl<S: Space> View<'_, S> {
         let [between_bar, fallen_bar] = rooms;
         if cell > 0 {
             self.transfer_back(self.route(0, cell), value_bar, between_bar, fallen_bar);
-            multiply_transposed(self.space, self.space.matrix(self.table, self.transfers.whole(0)), fallen_bar, value_bar);
+            multiply_transposed(
+                self.space,
+                self.space.matrix(self.table, self.transfers.whole(0)),
+                fallen_bar,
+                value_bar,
+            );
         }
     }
 
@@ -188,7 +193,9 @@ impl<S: Space> View<'_, S> {
         &self,
         kind: usize,
         cell: usize,
-        entering_bar: &[S::Lanes], tips_bar: &mut [S::Lanes]) {
+        entering_bar: &[S::Lanes],
+        tips_bar: &mut [S::Lanes],
+    ) {
         add(self.space.vector_mut(tips_bar, cell * self.kinds + kind), entering_bar);
     }
 

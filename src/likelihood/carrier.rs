@@ -95,7 +95,8 @@ impl<'a, S: Space> Carrier<'a, S> {
     #[inline(never)]
     fn evaluate(&mut self, batch: &Batch, tape: &Tape<S>) {
         vectorized!(self.flow.space, {
-            let (view, tasks, cells) = (self.flow.view(), &self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
+            let (view, tasks, cells) =
+                (self.flow.view(), &self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
             let mut rest = &mut self.matrices[..];
             for index in 0..tasks.len() {
                 let both;
@@ -108,20 +109,24 @@ impl<'a, S: Space> Carrier<'a, S> {
     #[inline(never)]
     fn enter(&mut self, batch: &Batch, tape: &Tape<S>) {
         vectorized!(self.flow.space, {
-            let (view, tasks, cells) = (self.flow.view(), &self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
+            let (view, tasks, cells) =
+                (self.flow.view(), &self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
             let (space, fallen, mut near_count) = (view.space, &tape.fallen[..], 0);
             let Ports { between, entering, arrived } = &mut self.ports;
             let size = 2 * tasks.len() * space.lanes();
-            let (between, entering, arrived) = (&mut between[..size], &mut entering[..size], &mut arrived[..size]);
+            let (between, entering, arrived) =
+                (&mut between[..size], &mut entering[..size], &mut arrived[..size]);
             for side in 0..batch.action.arrivals().min(2) {
                 for index in 0..batch.shared[side].min(tasks.len()) {
-                    let tip = view.entering_tip((tasks[index].inputs[side] - SHARED) as usize, cells[index] as usize);
+                    let tip = view
+                        .entering_tip((tasks[index].inputs[side] - SHARED) as usize, cells[index] as usize);
                     space.vector_mut(entering, 2 * index + side).copy_from_slice(tip);
                 }
                 for index in batch.shared[side]..tasks.len() {
                     let (foot, port) = (tasks[index].inputs[side] as usize, 2 * index + side);
                     let (from, to) = (tape.cells[foot] as usize, cells[index] as usize);
-                    let (between, entering) = (space.vector_mut(between, port), space.vector_mut(entering, port));
+                    let (between, entering) =
+                        (space.vector_mut(between, port), space.vector_mut(entering, port));
                     view.transfer(view.route(from, to), space.vector(fallen, foot), between, entering);
                     // Writing in any case spares a branch that no processor could predict.
                     self.near[near_count % (2 * BATCH)] = port as u8;
@@ -132,8 +137,18 @@ impl<'a, S: Space> Carrier<'a, S> {
             let matrices = &self.matrices[..2 * tasks.len() * space.square()];
             for index in 0..tasks.len() {
                 let rise = space.matrix(matrices, 2 * index);
-                multiply(space, rise, space.vector(entering, 2 * index), space.vector_mut(arrived, 2 * index));
-                multiply(space, rise, space.vector(entering, 2 * index + 1), space.vector_mut(arrived, 2 * index + 1));
+                multiply(
+                    space,
+                    rise,
+                    space.vector(entering, 2 * index),
+                    space.vector_mut(arrived, 2 * index),
+                );
+                multiply(
+                    space,
+                    rise,
+                    space.vector(entering, 2 * index + 1),
+                    space.vector_mut(arrived, 2 * index + 1),
+                );
             }
         });
     }
@@ -202,7 +217,8 @@ impl<'a, S: Space> Carrier<'a, S> {
         for index in 0..self.near_count {
             let port = self.near[index] as usize;
             let (foot, ends) = self.edge(first, port, tape);
-            let (arrived_bar, foot_bar) = (space.vector_mut(&mut ports_bar.arrived, port), space.vector_mut(tasks_bar, foot));
+            let (arrived_bar, foot_bar) =
+                (space.vector_mut(&mut ports_bar.arrived, port), space.vector_mut(tasks_bar, foot));
             foot_bar.copy_from_slice(arrived_bar);
             arrived_bar.fill(space.zero());
             self.flow.walk(ends, space.vector(&tape.below, foot), true, &mut self.walk);
@@ -212,9 +228,15 @@ impl<'a, S: Space> Carrier<'a, S> {
             return vectorized!(space, {
                 for side in (0..batch.action.arrivals()).filter(|_| gradient) {
                     for task in first..first + batch.shared[side] {
-                        let (kind, port) = (self.tasks[task].inputs[side] - SHARED, 2 * (task - first) + side);
+                        let (kind, port) =
+                            (self.tasks[task].inputs[side] - SHARED, 2 * (task - first) + side);
                         let arrived_bar = space.vector(&ports_bar.arrived, port);
-                        self.flow.view().tip_back(kind as usize, spot(self.tasks, &tape.cells, task), arrived_bar, bar);
+                        self.flow.view().tip_back(
+                            kind as usize,
+                            spot(self.tasks, &tape.cells, task),
+                            arrived_bar,
+                            bar,
+                        );
                     }
                 }
             });
@@ -226,19 +248,40 @@ impl<'a, S: Space> Carrier<'a, S> {
     }
 
     #[inline(never)]
-    fn evaluate_back(&self, (batch, tape): (&Batch, &Tape<S>), bars: (&[S::Lanes], &[S::Lanes]), bar: &mut FlowGradient<S>) {
+    fn evaluate_back(
+        &self,
+        (batch, tape): (&Batch, &Tape<S>),
+        bars: (&[S::Lanes], &[S::Lanes]),
+        bar: &mut FlowGradient<S>,
+    ) {
         vectorized!(self.flow.space, {
             let (view, range) = (self.flow.view(), batch.tasks.clone());
-            let (space, tasks, cells, is_direct) = (view.space, &self.tasks[range.clone()], &tape.cells[range.clone()], &tape.is_direct[range.clone()]);
+            let (space, tasks, cells, is_direct) = (
+                view.space,
+                &self.tasks[range.clone()],
+                &tape.cells[range.clone()],
+                &tape.is_direct[range.clone()],
+            );
             let vectors = range.start * space.lanes()..range.end * space.lanes();
             let (below, fallen_bar) = (&tape.below[vectors.clone()], &bars.1[vectors]);
-            let (entering, arrived_bar, polynomials_bar) = (&self.ports.entering[..], bars.0, &mut bar.cells.matrices[..]);
+            let (entering, arrived_bar, polynomials_bar) =
+                (&self.ports.entering[..], bars.0, &mut bar.cells.matrices[..]);
             let mut matrices_bar = Room::<S, 16>::new(space, 2 * space.width());
             for index in 0..tasks.len() {
                 matrices_bar[..2 * space.square()].fill(space.zero());
                 let (rise_bar, fall_bar) = matrices_bar.split_at_mut(space.square());
-                add_outer(space, rise_bar, space.vector(arrived_bar, 2 * index), space.vector(entering, 2 * index));
-                add_outer(space, rise_bar, space.vector(arrived_bar, 2 * index + 1), space.vector(entering, 2 * index + 1));
+                add_outer(
+                    space,
+                    rise_bar,
+                    space.vector(arrived_bar, 2 * index),
+                    space.vector(entering, 2 * index),
+                );
+                add_outer(
+                    space,
+                    rise_bar,
+                    space.vector(arrived_bar, 2 * index + 1),
+                    space.vector(entering, 2 * index + 1),
+                );
                 if !is_direct[index] {
                     add_outer(space, fall_bar, space.vector(fallen_bar, index), space.vector(below, index));
                 }
@@ -255,18 +298,27 @@ impl<'a, S: Space> Carrier<'a, S> {
         (bar, gradient): (&mut FlowGradient<S>, bool),
     ) {
         vectorized!(self.flow.space, {
-            let (view, tasks, cells) = (self.flow.view(), &self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
-            let (space, matrices, between, tasks_bar) = (view.space, &self.matrices[..], &self.ports.between[..], &mut *tasks_bar);
+            let (view, tasks, cells) =
+                (self.flow.view(), &self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
+            let (space, matrices, between, tasks_bar) =
+                (view.space, &self.matrices[..], &self.ports.between[..], &mut *tasks_bar);
             let (arrived_bar, entering_bar) = (&ports_bar.arrived[..], &mut ports_bar.entering[..]);
             for port in 0..2 * tasks.len() {
                 let rise = space.matrix(matrices, port & !1);
-                multiply_transposed(space, rise, space.vector(arrived_bar, port), space.vector_mut(entering_bar, port));
+                multiply_transposed(
+                    space,
+                    rise,
+                    space.vector(arrived_bar, port),
+                    space.vector_mut(entering_bar, port),
+                );
             }
             let (tips_bar, table_bar) = (&mut bar.cells.tips[..], &mut bar.cells.transfers[..]);
-            let (feet, fallen, is_direct, mut between_bar) = (&tape.cells[..], &tape.fallen[..], &tape.is_direct[..], Room::<S>::new(space, 1));
+            let (feet, fallen, is_direct, mut between_bar) =
+                (&tape.cells[..], &tape.fallen[..], &tape.is_direct[..], Room::<S>::new(space, 1));
             for side in 0..batch.action.arrivals().min(2) {
                 for index in 0..if gradient { batch.shared[side] } else { 0 } {
-                    let (kind, entering_bar) = (tasks[index].inputs[side] - SHARED, space.vector(entering_bar, 2 * index + side));
+                    let (kind, entering_bar) =
+                        (tasks[index].inputs[side] - SHARED, space.vector(entering_bar, 2 * index + side));
                     view.entering_tip_back(kind as usize, cells[index] as usize, entering_bar, tips_bar);
                 }
                 for index in batch.shared[side]..tasks.len() {
@@ -274,11 +326,29 @@ impl<'a, S: Space> Carrier<'a, S> {
                     if is_direct[foot] {
                         continue;
                     }
-                    let (route, entering_bar) = (view.route(feet[foot] as usize, cells[index] as usize), space.vector(entering_bar, port));
-                    view.transfer_back(route, entering_bar, &mut between_bar, space.vector_mut(tasks_bar, foot));
+                    let (route, entering_bar) = (
+                        view.route(feet[foot] as usize, cells[index] as usize),
+                        space.vector(entering_bar, port),
+                    );
+                    view.transfer_back(
+                        route,
+                        entering_bar,
+                        &mut between_bar,
+                        space.vector_mut(tasks_bar, foot),
+                    );
                     if gradient {
-                        add_outer(space, space.matrix_mut(table_bar, route.1), entering_bar, space.vector(between, port));
-                        add_outer(space, space.matrix_mut(table_bar, route.0), &between_bar, space.vector(fallen, foot));
+                        add_outer(
+                            space,
+                            space.matrix_mut(table_bar, route.1),
+                            entering_bar,
+                            space.vector(between, port),
+                        );
+                        add_outer(
+                            space,
+                            space.matrix_mut(table_bar, route.0),
+                            &between_bar,
+                            space.vector(fallen, foot),
+                        );
                     }
                 }
             }
@@ -301,7 +371,11 @@ impl<'a, S: Space> Carrier<'a, S> {
             self.flow.walk_back(arrived_bar, &mut self.walk, bar);
             return arrived_bar;
         }
-        self.flow.view().back_to_present(top.cell, entering_bar, [space.vector_mut(between, port), arrived_bar]);
+        self.flow.view().back_to_present(
+            top.cell,
+            entering_bar,
+            [space.vector_mut(between, port), arrived_bar],
+        );
         entering_bar
     }
 }

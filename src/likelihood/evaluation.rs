@@ -34,7 +34,15 @@ pub struct Outcome {
 impl Outcome {
     /// Nothing if the gradient left the range of the space.
     fn with_gradient<S: Space>(self, gradient: Vec<Process>) -> Option<Self> {
-        let numbers = |process: &Process| process.epochs.iter().flat_map(|epoch| &epoch.coefficients).chain(&process.constants).copied().collect::<Vec<_>>();
+        let numbers = |process: &Process| {
+            process
+                .epochs
+                .iter()
+                .flat_map(|epoch| &epoch.coefficients)
+                .chain(&process.constants)
+                .copied()
+                .collect::<Vec<_>>()
+        };
         // At a rate of 0 the true slope can be past the largest float. Wide numbers then have the last word.
         let is_fine = |number: f64| number.is_finite() || S::Real::SMALLEST_SAFE == 0.0 && !number.is_nan();
         gradient.iter().flat_map(numbers).all(is_fine).then_some(Self { gradient: Some(gradient), ..self })
@@ -114,7 +122,9 @@ impl Evaluation<'_> {
         if let Some(splits) = self.likelihood.splits.as_ref().filter(|_| self.want != Want::Marginals) {
             return self.of_splits(space, splits);
         }
-        let classes = self.workers.map(0..structures.len(), |class| self.class(space, class, &schedule.grids[class]))?;
+        let classes = self
+            .workers
+            .map(0..structures.len(), |class| self.class(space, class, &schedule.grids[class]))?;
         if !classes.iter().all(|class| class.flow.is_in_range()) {
             return Ok(None);
         }
@@ -166,7 +176,8 @@ impl Evaluation<'_> {
         if !class.flow.is_in_range() {
             return Ok(None);
         }
-        let (mut origin, mut bar) = (self.origin(&class, 0), (self.want == Want::Gradient).then(|| class.blank_gradient()));
+        let (mut origin, mut bar) =
+            (self.origin(&class, 0), (self.want == Want::Gradient).then(|| class.blank_gradient()));
         let mut value = origin.add(&[Wide::ONE], self.want).0 + splits.lineages(&class, bar.as_mut());
         let mut gradient = bar.filter(|_| value.is_finite()).map(|bar| class.gradient(bar, Some(&origin)));
         value += splits.births(space, process, gradient.as_mut());
@@ -179,21 +190,19 @@ impl Evaluation<'_> {
 
     fn origin<S: Space>(&self, class: &Class<S>, number: usize) -> Origin<'_> {
         let Likelihood { root, schedule, .. } = self.likelihood;
-        Origin::new(root, &self.processes[number], schedule.origin, class.widen(&class.flow.survival.at(schedule.origin)))
+        Origin::new(
+            root,
+            &self.processes[number],
+            schedule.origin,
+            class.widen(&class.flow.survival.at(schedule.origin)),
+        )
     }
 
     fn class<S: Space>(&self, space: S, number: usize, grid: &Grid) -> Result<Class<'_, S>> {
         let Likelihood { structures, kinds, accuracy, .. } = self.likelihood;
         let (structure, process) = (&structures[number], &self.processes[number]);
         let tips = Tips::new(space, kinds, &structure.layout, &process.constants);
-        let flow = Flow::new(
-            space,
-            (structure, process),
-            grid,
-            tips.shared(),
-            *accuracy,
-            self.workers,
-        )?;
+        let flow = Flow::new(space, (structure, process), grid, tips.shared(), *accuracy, self.workers)?;
         let mut room = flow.survival.event_room();
         let steady_rates = if structure.layout.is_mk() {
             Some(vec![space.of(1.0); space.lanes()])

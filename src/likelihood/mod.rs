@@ -127,7 +127,12 @@ pub struct Likelihood {
 
 impl Likelihood {
     /// `layouts` has one entry per class.
-    pub fn new(observations: Observations, layouts: &[Arc<Layout>], mut root: Root, workers: &Workers) -> Result<Self> {
+    pub fn new(
+        observations: Observations,
+        layouts: &[Arc<Layout>],
+        mut root: Root,
+        workers: &Workers,
+    ) -> Result<Self> {
         observations.check(layouts)?;
         let nodes = observations.parents.len();
         root.settle(&layouts[0], observations.ages[nodes - 1])?;

@@ -33,8 +33,6 @@ impl<'a, S: Space> Join<'a, S> {
     #[inline(always)]
     fn either_way(self, (first, second): (usize, usize)) -> S::Lanes {
         let (left, right) = (entries(self.left), entries(self.right));
-        // The remainders change nothing, but show the compiler that no bounds need checking.
-        let (first, second) = if S::SMALL { (first % left.len(), second % left.len()) } else { (first, second) };
         self.space.splat((left[first] * right[second] + left[second] * right[first]) * 0.5.into())
     }
 
@@ -44,13 +42,17 @@ impl<'a, S: Space> Join<'a, S> {
         for lane in 0..space.lanes() {
             out[lane] = rates[lane] * left[lane] * right[lane];
         }
-        if S::SMALL {
-            // A sum in memory would make each pair wait for the one before.
-            let mut sum = out[0];
-            for (&rate, &pair) in rates[1..].iter().zip(pairs) {
-                sum = rate.times_plus(self.either_way(pair), sum);
+        if S::SMALL && !pairs.is_empty() {
+            // With few states, all pairs at once cost less than a few one by one.
+            let (mut both, mut sum) = ([space.zero(); 8], space.zero());
+            for (state, both) in both[..space.width()].iter_mut().enumerate() {
+                let sisters = [entries(right)[state], entries(left)[state]];
+                *both = left[0].times_plus(space.splat(sisters[0]), right[0] * space.splat(sisters[1]));
             }
-            out[0] = sum;
+            for (&rate, &(first, second)) in rates[1..].iter().zip(pairs) {
+                sum = rate.times_plus(space.splat(entries(&both)[first * space.width() + second]), sum);
+            }
+            out[0] = sum.times_plus(space.of(0.5), out[0]);
             return;
         }
         for (index, &pair) in pairs.iter().enumerate() {

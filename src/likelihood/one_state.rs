@@ -24,7 +24,12 @@ impl Splits {
     pub fn new(draft: &Draft, layouts: &[Arc<Layout>], kinds: &Kinds) -> Option<Self> {
         let [layout] = layouts else { return None };
         let is_plain = |action| action == Action::Join || action == Action::Pass;
-        if layout.states > 1 || layout.is_mk() || kinds.shared != 1 || draft.roots.len() > 1 || !draft.steps.iter().all(|step| is_plain(step.action)) {
+        if layout.states > 1
+            || layout.is_mk()
+            || kinds.shared != 1
+            || draft.roots.len() > 1
+            || !draft.steps.iter().all(|step| is_plain(step.action))
+        {
             return None;
         }
         let splits = draft.steps.iter().filter(|step| step.action == Action::Join);
@@ -46,13 +51,17 @@ impl Splits {
             } else if level <= 0.0.into() {
                 return f64::NEG_INFINITY;
             }
-            let shape: Vec<f64> = entries(terms).iter().step_by(space.width()).map(|&term| (term / level).to_f64()).collect();
+            let shape: Vec<f64> =
+                entries(terms).iter().step_by(space.width()).map(|&term| (term / level).to_f64()).collect();
             let mut shape_bar = vec![0.0; if bar.is_some() { shape.len() } else { 0 }];
             sum += ages.len() as f64 * Into::<Wide>::into(level).ln();
             sum += log_product(space, &shape, (ages, cell.start, cell.per_width), &mut shape_bar);
             if let Some(bar) = &mut bar {
                 let terms_bar = entries_mut(&mut bar.flow.cells.tips[cell.tips.clone()]).iter_mut();
-                terms_bar.step_by(space.width()).zip(shape_bar).for_each(|(term_bar, entry)| *term_bar += S::Real::from(entry) / level);
+                terms_bar
+                    .step_by(space.width())
+                    .zip(shape_bar)
+                    .for_each(|(term_bar, entry)| *term_bar += S::Real::from(entry) / level);
             }
         }
         sum
@@ -70,7 +79,9 @@ impl Splits {
             let mut birth_bar = vec![0.0; if gradient.is_some() { birth.len() } else { 0 }];
             sum += log_product(space, &birth, (ages, epoch.start, 1.0 / epoch.width), &mut birth_bar);
             if let Some(gradient) = &mut gradient {
-                for (power_bar, entry) in gradient.epochs[number].coefficients.chunks_mut(rates).zip(birth_bar) {
+                for (power_bar, entry) in
+                    gradient.epochs[number].coefficients.chunks_mut(rates).zip(birth_bar)
+                {
                     splits.iter().for_each(|split| power_bar[split.rate] += entry);
                 }
             }
@@ -87,7 +98,12 @@ fn between(ages: &[f64], start: f64, end: f64) -> &[f64] {
 const WIDTH: usize = 32;
 
 /// The sum of `ln P((age - start) * scale)`. Unless `polynomial_bar` is empty, it gets the derivatives.
-fn log_product<S: Space>(space: S, polynomial: &[f64], (ages, start, scale): (&[f64], f64, f64), polynomial_bar: &mut [f64]) -> f64 {
+fn log_product<S: Space>(
+    space: S,
+    polynomial: &[f64],
+    (ages, start, scale): (&[f64], f64, f64),
+    polynomial_bar: &mut [f64],
+) -> f64 {
     if ages.is_empty() {
         return 0.0;
     }
@@ -97,7 +113,8 @@ fn log_product<S: Space>(space: S, polynomial: &[f64], (ages, start, scale): (&[
         let (chunks, rest) = ages.as_chunks::<WIDTH>();
         let last: [f64; WIDTH] = std::array::from_fn(|lane| *rest.get(lane).unwrap_or(&start));
         for index in 0..chunks.len() + usize::from(!rest.is_empty()) {
-            let (mut at, mut values, count) = (*chunks.get(index).unwrap_or(&last), [0.0; WIDTH], ages.len() - index * WIDTH);
+            let (mut at, mut values, count) =
+                (*chunks.get(index).unwrap_or(&last), [0.0; WIDTH], ages.len() - index * WIDTH);
             for at in &mut at {
                 *at = (*at - start) * scale;
             }
@@ -110,7 +127,8 @@ fn log_product<S: Space>(space: S, polynomial: &[f64], (ages, start, scale): (&[
                 let value = if lane < count { values[lane] } else { 1.0 };
                 let (exponent, factor) = (products[lane] * value).scale();
                 lowest[lane] = if value < lowest[lane] { value } else { lowest[lane] };
-                (products[lane], exponents[lane]) = (products[lane] * value * factor, exponents[lane] + exponent);
+                (products[lane], exponents[lane]) =
+                    (products[lane] * value * factor, exponents[lane] + exponent);
             }
             if !sums_bar.is_empty() {
                 for (lane, value) in values.iter_mut().enumerate() {
@@ -118,7 +136,8 @@ fn log_product<S: Space>(space: S, polynomial: &[f64], (ages, start, scale): (&[
                 }
                 for sum_bar in &mut sums_bar {
                     for lane in 0..WIDTH {
-                        (sum_bar[lane], values[lane]) = (sum_bar[lane] + values[lane], values[lane] * at[lane]);
+                        (sum_bar[lane], values[lane]) =
+                            (sum_bar[lane] + values[lane], values[lane] * at[lane]);
                     }
                 }
             }

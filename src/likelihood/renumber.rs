@@ -28,7 +28,10 @@ impl Renumbered {
     pub fn new(observations: &Observations) -> Self {
         let (parents, tips) = (observations.parents, observations.kinds.len());
         let root = parents.len() - 1;
-        let (tip, mut spans) = (Span { tips: 1, inner: 0, number: 0 }, vec![Span { tips: 0, inner: 1, number: 0 }; root + 1 - tips]);
+        let (tip, mut spans) = (
+            Span { tips: 1, inner: 0, number: 0 },
+            vec![Span { tips: 0, inner: 1, number: 0 }; root + 1 - tips],
+        );
         for node in 0..root {
             let size = if node < tips { tip } else { spans[node - tips] };
             let parent = &mut spans[parents[node] as usize - tips];
@@ -63,7 +66,14 @@ impl Renumbered {
     /// The same observations under the new numbers.
     pub fn of<'a>(&'a self, observations: Observations<'a>) -> Observations<'a> {
         let (fossil, classes) = (self.fossil.as_deref(), self.classes.as_deref());
-        Observations { parents: &self.parents, ages: &self.ages, kinds: &self.kinds, fossil, classes, ..observations }
+        Observations {
+            parents: &self.parents,
+            ages: &self.ages,
+            kinds: &self.kinds,
+            fossil,
+            classes,
+            ..observations
+        }
     }
 }
 

@@ -91,8 +91,14 @@ impl Schedule {
         let (members, is_export) = pack(steps, block_size(steps.len(), layouts[0].states));
         // The matrices of a batch should stay in the fastest cache.
         let batch_size = (2048 / layouts[0].states.pow(2)).clamp(4, BATCH);
-        let mut builder =
-            Builder { draft: &draft, original, is_export, places: vec![NONE; steps.len()], messages: 0, batch_size };
+        let mut builder = Builder {
+            draft: &draft,
+            original,
+            is_export,
+            places: vec![NONE; steps.len()],
+            messages: 0,
+            batch_size,
+        };
         let (mut blocks, mut stages) = (Vec::new(), Vec::<Range<usize>>::new());
         for (level, members) in members {
             workers.check()?;
@@ -219,8 +225,13 @@ impl Builder<'_> {
             let size = length.div_ceil(length.div_ceil(self.batch_size));
             block.largest_batch = block.largest_batch.max(size);
             for tasks in block.tasks[start..start + length].chunks(size) {
-                let shared = [0, 1].map(|side| tasks.partition_point(|task| (SHARED..NONE).contains(&task.inputs[side])));
-                block.batches.push(Batch { tasks: start..start + tasks.len(), action: tasks[0].action, shared });
+                let shared = [0, 1]
+                    .map(|side| tasks.partition_point(|task| (SHARED..NONE).contains(&task.inputs[side])));
+                block.batches.push(Batch {
+                    tasks: start..start + tasks.len(),
+                    action: tasks[0].action,
+                    shared,
+                });
                 start += tasks.len();
             }
         }

@@ -104,7 +104,8 @@ impl PyLikelihood {
         };
         let root = Root { weights, condition: named(CONDITIONS, condition)?, stem_age, oldest_age };
         let formula = formula.0.clone();
-        let mut likelihood = compute(py, 1, |workers| Likelihood::new(observations, formula.layouts(), root, workers))?;
+        let mut likelihood =
+            compute(py, 1, |workers| Likelihood::new(observations, formula.layouts(), root, workers))?;
         likelihood.accuracy =
             Accuracy { tolerance: tolerance.unwrap_or(likelihood.accuracy.tolerance), negligible };
         if let Some(name) = instructions {

@@ -214,7 +214,11 @@ pub trait Space: 'static + Copy + Send + Sync {
 
     #[inline(always)]
     fn vector_mut(self, list: &mut [Self::Lanes], index: usize) -> &mut [Self::Lanes] {
-        if Self::SMALL { from_mut(&mut list[index]) } else { &mut list[index * self.lanes()..][..self.lanes()] }
+        if Self::SMALL {
+            from_mut(&mut list[index])
+        } else {
+            &mut list[index * self.lanes()..][..self.lanes()]
+        }
     }
 
     #[inline(always)]

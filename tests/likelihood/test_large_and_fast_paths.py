@@ -1,0 +1,71 @@
+"""The paths that small random trees do not take: each instruction set, many blocks, and one state."""
+
+import cladeflow as cf
+import numpy as np
+import pytest
+from cladeflow import _core
+from kernel import ONES, gradient_faults, likelihood_of, value_faults
+from plain.scenarios import scenario
+
+
+@pytest.mark.parametrize("instructions", _core.instruction_sets())
+@pytest.mark.parametrize("states", [2, 3, 7, 12])
+@pytest.mark.parametrize("features", [[], ["cladogenesis", "linear", "pulses", "fossils"]], ids=len)
+def test_each_instruction_set(instructions, states, features):
+    case = scenario(features, states=states, tips=12, extreme=False)
+    (solution,) = case.solve()
+    chosen = likelihood_of(case, "equal", "herr_als", instructions=instructions)
+    value, gradient = chosen.value_and_gradient(ONES, 1)
+    assert value == pytest.approx(solution.loglik("equal", "herr_als"), abs=1e-7)
+    np.testing.assert_allclose(chosen.marginals(ONES, 1), solution.marginals("equal", "herr_als"), atol=1e-7)
+    fastest = likelihood_of(case, "equal", "herr_als").value_and_gradient(ONES, 1)
+    np.testing.assert_allclose(gradient, fastest[1], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "feature", ["reveal", "steps", "linear", "trend", "pulses", "polytomies", "one_child"]
+)
+@pytest.mark.parametrize("seed", range(2))
+def test_one_state(feature, seed):
+    case = scenario([feature], seed, states=1, tips=40)
+    assert value_faults(case) == []
+    assert gradient_faults(case, "equal", "madfitz") == []
+
+
+def ladder(tips):
+    parents = np.concatenate([[tips], np.arange(tips, 2 * tips - 1), np.arange(tips + 1, 2 * tips - 1), [-1]])
+    return cf.Tree.from_arrays(parents, ages=np.append(np.zeros(tips), np.linspace(0.1, 20, tips - 1)))
+
+
+@pytest.mark.parametrize("hidden", [1, 2, 5, 9])
+@pytest.mark.parametrize("shape", ["simulated", "ladder"])
+def test_large_trees_match_the_closed_form(shape, hidden):
+    """Hidden classes with equal rates change nothing, so this is plain birth and death."""
+    birth, death, sampling, tips = 1.0, 0.6, 0.3, 60_000 // hidden
+    single = cf.Process(["a"], birth=[birth], death=[death], sampling=[sampling])
+    tree = ladder(tips) if shape == "ladder" else cf.simulate(single, tips=tips, seed=hidden).tree
+
+    def closed_form(birth, death):
+        ages = np.append(tree.ages[tips:], tree.root_age)
+        decay, net = np.exp((death - birth) * ages), birth - death
+        lineages = sampling * decay * (net / (sampling * birth + (net - sampling * birth) * decay)) ** 2
+        return np.log(lineages).sum() + (tips - 1) * np.log(birth)
+
+    def process(birth=1.0, death=0.5):
+        same, mixing = np.ones(hidden), 0.1 + np.arange(hidden**2).reshape(hidden, hidden) / hidden**3
+        names = list("abcdefghi"[:hidden])
+        return cf.Process(
+            names,
+            observed=["any"] * hidden,
+            birth=[birth] * hidden,
+            death=[death] * hidden,
+            transitions=mixing,
+            sampling=sampling * same,
+        )
+
+    likelihood = cf.Likelihood(cf.Custom(process), tree, root=cf.Root("equal", "none"))
+    value, gradient = likelihood.value_and_grad({"birth": birth, "death": death})
+    assert value == pytest.approx(closed_form(birth, death), abs=1e-6, rel=1e-10)
+    step = 1e-30j
+    slopes = np.imag([closed_form(birth + step, death), closed_form(birth, death + step)]) / step.imag
+    np.testing.assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-3)
