@@ -145,3 +145,14 @@ def test_the_methods_name_the_intervals_that_were_used():
 
 def test_a_saved_report_still_loads():
     assert "is best by AICc" in repr(cf.load(Path(__file__).parents[1] / "fixtures" / "report.cladeflow"))
+
+
+def test_the_findings_say_that_the_data_are_small(record, page):
+    for said in (record["findings"], record["adequacy"]["notes"], record["shifts"]["notes"]):
+        assert any("The data are small (60 tips" in each for each in said)
+    assert ".</strong> BiSSE gains" in page
+
+
+def test_a_saved_report_gives_its_history(folder, record):
+    result = CliRunner().invoke(main, ["history", str(folder / "saved"), "--json"])
+    assert set(json.loads(result.stdout)["ancestral_states"]) == set(STATES)

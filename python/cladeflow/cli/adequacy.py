@@ -17,7 +17,7 @@ from . import options
 def command(file: Path, as_json: bool, save: Path | None, overwrite: bool, **given: Any) -> None:
     """Simulate from a fit, and show where the real tree and traits fall among the replicates.
 
-    FILE is from `cladeflow fit --save`, or from `cladeflow compare --save`, whose best fit is taken.
+    FILE is from `cladeflow fit --save`, or from `compare` or `report`, whose best fit is taken.
     """
     from ..conclusions.adequacy import adequacy
     from ..conclusions.comparison import Comparison
@@ -25,6 +25,7 @@ def command(file: Path, as_json: bool, save: Path | None, overwrite: bool, **giv
 
     options.check_outputs(save, overwrite=overwrite)
     loaded = load(file)
+    loaded = getattr(loaded, "comparison", loaded)  # That of a report.
     result = adequacy(loaded.best if isinstance(loaded, Comparison) else loaded, **given)
     if save:
         result.save(save)

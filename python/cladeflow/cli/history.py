@@ -51,7 +51,7 @@ def command(
 ) -> None:
     """Reconstruct ancestral states, rates on tips and branches, and counts of events.
 
-    FILE was saved with --save by fit, sample, compare, joint or shifts.
+    FILE was saved with --save by fit, sample, compare, report, joint or shifts.
     """
     from ..runtime import write_csv
 
@@ -99,6 +99,7 @@ def _read(file: Path, clade: str | None, draws: int | None, threads: int | None)
     from ..runtime import load
 
     result = load(file)
+    result = getattr(result, "comparison", result)  # That of a report.
     if isinstance(result, JointFit):
         result = result.histories[checks.choice(clade, "For a joint fit, --clade", result.clades)]
     elif clade is not None:

@@ -16,6 +16,7 @@ from ..data.wording import counted
 from ..errors import InputError, OutOfRangeError
 from ..fitting import summary
 from ..fitting.fitting import Fit
+from ..fitting.notes import about_size, about_states
 from ..fitting.replicates import Replicator
 from ..likelihood.likelihood import Likelihood
 from ..models import checks
@@ -58,6 +59,8 @@ class Adequacy(Saveable):
     """The share of simulated trees that had about the real one's size."""
     failures: tuple[Failure, ...]
     seed: int
+    cautions: tuple[str, ...] = ()
+    """That the data are small or lopsided, when a poor model passes easily."""
 
     @property
     def replicates(self) -> pd.DataFrame:
@@ -100,7 +103,10 @@ class Adequacy(Saveable):
 
     @property
     def notes(self) -> list[str]:
-        notes = ["The model was fitted to these data, so p-values err on the side of passing it."]
+        notes = [
+            "The model was fitted to these data, so p-values err on the side of passing it.",
+            *self.cautions,
+        ]
         if "root_age" in self.values:
             notes.append(
                 "The model all but never gives a tree of both this age and this size, so replicates share "
@@ -188,7 +194,8 @@ def adequacy(
         values = {"imbalance": values["imbalance"], "gamma": values["gamma"], "lineages": strays} | values
     if not isinstance(source, _OfAnyAge):
         values.pop("root_age", None)
-    return Adequacy(fit.model.title, values, ages, curves, len(results) / sum(attempts), failures, seed)
+    accepted, cautions = len(results) / sum(attempts), (*about_size(fit.n_tips), *about_states(fit.data))
+    return Adequacy(fit.model.title, values, ages, curves, accepted, failures, seed, cautions)
 
 
 class _OfAnyAge(Replicator):

@@ -28,8 +28,7 @@ LOPSIDED = 0.1
 def about(fit: Estimate) -> Iterator[str]:
     yield from _about_search(fit)
     problem = fit.problem
-    if fit.n_tips < SMALL:
-        yield f"The data are small ({fit.n_tips} tips, under {SMALL}): estimates are rough, and tests weak."
+    yield from about_size(fit.n_tips)
     for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True):
         yield from about_data(likelihood)
         if isinstance(likelihood.model, QuaSSE):
@@ -69,9 +68,12 @@ def _about_search(fit: Estimate) -> Iterator[str]:
         )
 
 
-def about_data(likelihood: Likelihood) -> Iterator[str]:
-    """Rare states, a lone outgroup, and the tips taken as fossils."""
-    data = likelihood.data
+def about_size(n_tips: int) -> Iterator[str]:
+    if n_tips < SMALL:
+        yield f"The data are small ({n_tips} tips, under {SMALL}): estimates are rough, and tests weak."
+
+
+def about_states(data: object) -> Iterator[str]:
     counts = data.counts if isinstance(data, TipData) and len(data.labels) > 1 else {}
     total = sum(counts.values())
     if rare := [f"{label} ({count:,})" for label, count in counts.items() if count < LOPSIDED * total]:
@@ -79,6 +81,11 @@ def about_data(likelihood: Likelihood) -> Iterator[str]:
             f"The states are lopsided, with under {LOPSIDED:.0%} of the {total:,} known tips in "
             f"{listed(rare)}. The rates of a rare state are poorly estimated, and often biased."
         )
+
+
+def about_data(likelihood: Likelihood) -> Iterator[str]:
+    """Rare states, a lone outgroup, and the tips taken as fossils."""
+    yield from about_states(likelihood.data)
     yield from likelihood.tree.notes()
     if likelihood.model.has_fossils:
         fossils = likelihood.fossil_names

@@ -21,7 +21,7 @@ from ..data import Tree
 from ..data.audit import Audit
 from ..data.wording import counted
 from ..errors import FitWarning, InputError
-from ..fitting import summary
+from ..fitting import notes, summary
 from ..fitting.fitting import Fit
 from ..likelihood.root import Root
 from ..models import checks
@@ -71,10 +71,10 @@ class Report(Saveable):
             found.append(f"{self.comparison.best_name} {verdict}")
         if self.shifts:
             count = len(self.shifts.supported_shifts())
-            found.append(
-                f"Taken without any trait, the tree shows {counted(count, 'well-supported shift')} in rates."
-            )
-        return [*found, *self.doubts]
+            shifts = counted(count, "well-supported shift") if count else "no well-supported shift"
+            found.append(f"Taken without any trait, the tree shows {shifts} in rates.")
+        best = self.comparison.best
+        return [*found, *notes.about_size(best.n_tips), *notes.about_states(best.data), *self.doubts]
 
     def write(self, path: PathLike) -> None:
         """Writes one HTML page that needs no other file, script or connection."""

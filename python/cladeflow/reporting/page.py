@@ -74,7 +74,7 @@ def _test(report: Report) -> Iterator[Element]:
         yield tag(
             "p",
             tag("strong", f"{test.verdict}."),
-            f"{test.fit.model.title} gains a likelihood ratio of {test.statistic:.2f} over its null. Of "
+            f" {test.fit.model.title} gains a likelihood ratio of {test.statistic:.2f} over its null. Of "
             f"{test.replicates:,} neutral traits on the same tree, {test.exceedances:,} did as well, so p = "
             f"{test.p_value:.2g} ± {test.error:.1g}. The chi-squared test, which ignores other causes of "
             f"uneven rates, would give p = {test.naive_p_value:.2g}.",

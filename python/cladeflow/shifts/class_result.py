@@ -13,6 +13,7 @@ import numpy as np
 from ..data import Tree
 from ..errors import InputError
 from ..fitting import summary
+from ..fitting.notes import about_size
 from ..histories import through_time
 from ..histories.history import Historic
 from ..histories.maps import raw_maps
@@ -139,7 +140,7 @@ class RateShifts(RateTables, Historic):
             notes.append("The search for the hyperparameters did not converge.")
         elif search.reached == 1 < len(search.logliks):
             notes.append("Only one start reached the best value. More starts may find other rates.")
-        return notes
+        return [*notes, *about_size(self.tree.n_tips)]
 
     @cached_property
     def shift_counts(self) -> pd.DataFrame:
