@@ -14,7 +14,7 @@ class Clades:
     def __init__(self, tree: Tree) -> None:
         order = Preorder(tree)
         self._tips, self._parents = order.nodes[order.is_tip], tree.parents[:-1]
-        self._starts = (np.cumsum(order.is_tip) - order.is_tip)[order.positions]
+        self._starts: np.ndarray = (np.cumsum(order.is_tip) - order.is_tip)[order.positions]
         self._ends = self._starts + tree.tip_counts()
 
     def sums(self, values: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ import numpy as np
 from ..errors import InputError
 from ..fitting.fitting import Fit, searched
 from ..likelihood.likelihood import Likelihood
-from ..models.expressions import Value
 from ..models.family import DIVERSIFICATION, Discrete
 from ..models.model import Model
 from ..models.parameters import Parameter
@@ -133,11 +132,8 @@ def _differs_by_label(process: Process) -> bool:
     """For models whose names do not say: whether any two labels have different sets of rates."""
     if process.is_mk:
         return False
-    births: list[Value] = [0.0] * len(process.states)
-    for parent, _, _, rate in process.splits():
-        births[parent] += rate
     rates: dict[str, set[str]] = {}
-    for label, *own in zip(process.observed, births, process.death.tolist(), strict=True):
+    for label, *own in zip(process.observed, process.total_births(), process.death.tolist(), strict=True):
         rates.setdefault(label, set()).add(repr(own))
     return any(each != rates[process.labels[0]] for each in rates.values())
 

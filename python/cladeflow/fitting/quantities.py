@@ -47,9 +47,7 @@ def derived_rates(model: Model) -> dict[Name, Value]:
     clades = [None, *(model.clades or (f"clade{number + 1}" for number in range(len(template.clades))))]
     found: dict[Name, Value] = {}
     for clade, process in zip(clades, template.classes, strict=True):
-        births: list[Value] = [0.0] * len(process.states)
-        for parent, _, _, rate in process.splits():
-            births[parent] += rate
+        births = process.total_births()
         for cell, state, *pair in zip(
             model.family.cells, process.states, births, process.death.tolist(), strict=True
         ):

@@ -221,6 +221,13 @@ class Process(Cached):
         for parent, left, right, rate in self.cladogenesis or ():
             yield index[parent], index[left], index[right], rate
 
+    def total_births(self) -> list[Value]:
+        """By state, the rate of speciation of every kind."""
+        births: list[Value] = [0.0] * len(self.states)
+        for parent, _, _, rate in self.splits():
+            births[parent] += rate
+        return births
+
     def moves(self) -> Iterator[tuple[int, int, Value]]:
         """Each transition that is not always 0: the numbers of its two states, and the rate."""
         if isinstance(self.transitions, Mapping):
