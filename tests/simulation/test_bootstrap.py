@@ -244,10 +244,10 @@ def test_the_commands_run_and_merge(fit, result, observed, tmp_path, monkeypatch
         saved.save(name)
     assert "4 replicates" in run("bootstrap fit -n 4 --seed 2 --save second").stdout
     assert "63 replicates" in run("merge first second --save all").stdout
-    record = json.loads(run("bootstrap all --quantity birth[1]/birth[0] --json").stdout)
+    record = json.loads(run("bootstrap all --derive birth[1]/birth[0] --json").stdout)
     assert (record["n_replicates"], record["seeds"]) == (63, [1, 2])
     assert list(record["intervals"]) == [*fit.names, "birth[1]/birth[0]"]
-    for arguments in ("tree", "first -n 5", "fit --quantity speed"):
+    for arguments in ("tree", "first -n 5", "fit --derive speed"):
         assert run(f"bootstrap {arguments}").exit_code == 2
 
 

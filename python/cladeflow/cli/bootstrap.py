@@ -14,15 +14,13 @@ from . import options, wording
 @click.option("-n", "--replicates", type=click.IntRange(1), help="Default: 200.")
 @click.option("--band", type=float, help="Sizes lie within a factor 1 + BAND of the tree's. Default: 0.1.")
 @click.option("--starts", type=click.IntRange(1), help="For each replicate. Default: 1, or 8 if hidden.")
-@click.option(
-    "--quantity", multiple=True, help="A derived rate or arithmetic, for a further row. Repeatable."
-)
-@click.option("--level", type=click.FloatRange(0, 1, min_open=True, max_open=True), default=0.95)
+@options.level
+@options.derive
 @options.run
 @options.output
 def command(
     file: Path,
-    quantity: tuple[str, ...],
+    derive: tuple[str, ...],
     level: float,
     as_json: bool,
     save: Path | None,
@@ -41,7 +39,7 @@ def command(
     result = load(file)
     given = {name: value for name, value in run.items() if value is not None}
     if isinstance(result, Estimate):
-        for text in quantity:  # A slip should show before the work.
+        for text in derive:  # A slip should show before the work.
             result.value(text)
         result = result.bootstrap(given.pop("replicates", 200), **given)
     elif not isinstance(result, Bootstrap):
@@ -50,7 +48,7 @@ def command(
         raise InputError(f"{file} holds a finished bootstrap. To run more replicates, give the fit.")
     if save is not None:
         result.save(save)
-    asked = [*result.fit.names, *quantity]
+    asked = [*result.fit.names, *derive]
     if as_json:
         options.print_json(result.to_dict(asked, level))
     else:

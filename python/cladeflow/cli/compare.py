@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import inputs, model, options
-from .fit import NOT_CONVERGED
 
 if TYPE_CHECKING:
     from ..models.model import Model
@@ -68,7 +67,7 @@ def command(
         write_csv(result.tip_rates, tip_rates)
     options.show(result, as_json)
     if not result.converged:
-        click.get_current_context().exit(NOT_CONVERGED)
+        click.get_current_context().exit(options.NOT_CONVERGED)
 
 
 def read_models(given: dict[str, Any], data: inputs.Data) -> tuple["Model", Any]:

@@ -11,16 +11,12 @@ from . import inputs, model, options, wording
 if TYPE_CHECKING:
     from ..fitting.estimate import Estimate
 
-NOT_CONVERGED = 1
-"""The exit status."""
 
 starts = click.option("--starts", type=click.IntRange(1), help="How many starts. Default: as many as needed.")
 results = options.together(
     click.option("--intervals", type=click.Choice(["auto", "wald", "profile"]), help="Default: auto."),
-    click.option("--level", type=float, default=0.95, help="The confidence level. Default: 0.95."),
-    click.option(
-        "--derive", multiple=True, metavar="FORMULA", help="Also estimate this, as 'birth[a]/birth[b]'."
-    ),
+    options.level,
+    options.derive,
     click.option("--csv", type=options.NEW_FILE, help="Write the table of estimates to this file."),
     options.output,
 )
@@ -105,4 +101,4 @@ def _print(shown: str | dict[str, Any], converged: bool) -> None:
         options.print_json(shown)
     if not converged:
         click.echo("The search did not converge.", err=True)
-        click.get_current_context().exit(NOT_CONVERGED)
+        click.get_current_context().exit(options.NOT_CONVERGED)

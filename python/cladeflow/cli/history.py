@@ -30,11 +30,7 @@ MOST_BRANCH_EVENTS = 10_000_000
     "--draws", type=click.IntRange(1), help="Average a posterior over this many draws. Default: 200."
 )
 @click.option("--clade", metavar="NAME", help="Which clade of a joint fit.")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="A folder for the tables and annotated trees.",
-)
+@click.option("--out", type=options.FOLDER, help="A folder for the tables and annotated trees.")
 @options.seed
 @options.threads
 @options.output

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..errors import InputError
-from . import options, wording
+from . import options
 
 
 @click.command()
@@ -27,7 +27,4 @@ def command(files: tuple[Path, ...], as_json: bool, save: Path | None, overwrite
     result = first.merge(*others)
     if save:
         result.save(save)
-    if as_json:
-        options.print_json(result.to_dict())
-    else:
-        wording.echo(result)
+    options.show(result, as_json)

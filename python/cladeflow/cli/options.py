@@ -18,6 +18,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+NOT_CONVERGED = 1
+"""The exit status."""
 
 
 def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -72,6 +75,16 @@ scheduler = click.option(
 )
 run = together(seed, threads, checkpoint, scheduler)
 """Passes `seed`, `threads`, `checkpoint` and `executor`, which the analyses take by the same names."""
+
+level = click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    help="The level of the intervals. Default: 0.95.",
+)
+derive = click.option(
+    "--derive", multiple=True, metavar="FORMULA", help="Also estimate this, as 'birth[a]/birth[b]'."
+)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the text.")
 save = click.option("--save", type=NEW_FILE, help="Save the result to this file, for cladeflow.load.")

@@ -8,7 +8,6 @@ import click
 
 from ..errors import InputError
 from . import compare, inputs, model, options
-from .fit import NOT_CONVERGED
 
 _AUDITED = ("living", "youngest_age", "unknown", "recode", "tip_column", "decimal", "sheet")
 
@@ -68,4 +67,4 @@ def command(
     click.echo(f"Wrote {out}.", err=True)
     options.show(result, as_json)
     if not result.comparison.converged:
-        click.get_current_context().exit(NOT_CONVERGED)
+        click.get_current_context().exit(options.NOT_CONVERGED)

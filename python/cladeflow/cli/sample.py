@@ -8,7 +8,6 @@ import click
 
 from ..errors import InputError
 from . import inputs, model, options, wording
-from .fit import NOT_CONVERGED
 
 
 @click.command()
@@ -24,10 +23,8 @@ from .fit import NOT_CONVERGED
 )
 @click.option("--warmup", type=int, help="Steps of tuning per chain. Default: 300.")
 @click.option("--target-accept", type=float, help="Nearer to 1 gives fewer divergences. Default: 0.8.")
-@click.option("--level", type=float, default=0.95, help="The probability within an interval. Default: 0.95.")
-@click.option(
-    "--derive", multiple=True, metavar="FORMULA", help="Also estimate this, as 'birth[a]/birth[b]'."
-)
+@options.level
+@options.derive
 @click.option("--csv", type=options.NEW_FILE, help="Write the draws to this file.")
 @options.run
 @options.output
@@ -45,7 +42,6 @@ def command(
 
     The exit status is 2 for a fault in the input, and 1 if the chains did not converge.
     """
-    from ..fitting.estimate import quantile
     from ..fitting.quantities import Vocabulary, derived_rates
     from ..likelihood.likelihood import Likelihood
     from ..posteriors.sampling import ROOT, sample
@@ -55,7 +51,6 @@ def command(
     options.check_outputs(save, csv, overwrite=overwrite)
     data, root = inputs.read_data(given), inputs.read_root(given, ROOT)
     chosen = model.read_model(given, data.states if data.traits else None)
-    quantile(level)
     if derive:  # A slip should show before the work.
         placed = Likelihood(chosen, data.trees[0], data.traits).model
         list(map(Vocabulary(placed.constraints.values, derived_rates(placed)).parse, derive))
@@ -73,7 +68,7 @@ def command(
         wording.echo(result.text(derive, level))
     if not result.converged:
         click.echo("The chains did not converge. Raise --max-steps; a --checkpoint keeps the work.", err=True)
-        click.get_current_context().exit(NOT_CONVERGED)
+        click.get_current_context().exit(options.NOT_CONVERGED)
 
 
 def _named(text: str) -> tuple[str, str]:

@@ -67,7 +67,7 @@ regime_options = options.together(
 @click.option("--sensitivity", is_flag=True, help="Run under other priors too, and say what holds under all.")
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=options.FOLDER,
     help="A folder for the tables. Without one, regimes still write their files for BAMMtools here.",
 )
 @options.run

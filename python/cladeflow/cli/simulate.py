@@ -27,9 +27,7 @@ ROWS_AT_ONCE = 2**16
 @click.option("--like", type=options.EXISTING_FILE, help="A tree that gives the age, and those of clades.")
 @click.option("-n", "--replicates", type=int, help="How many to simulate. Default: 1.")
 @click.option("--truth", is_flag=True, help="Also write the true state of each node, and counts of events.")
-@click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), default=".", help="The folder to write in."
-)
+@click.option("--out", type=options.FOLDER, default=".", help="The folder to write in.")
 @options.seed
 @options.threads
 @options.as_json
