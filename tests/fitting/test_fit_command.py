@@ -119,3 +119,22 @@ def test_own_models_sets_and_joint_fits():
 )
 def test_bad_input_exits_with_a_message(arguments, message):
     assert message in run(f"fit {arguments}", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("traits.csv --sampling 1 --level 95", "between 0 and 1"),
+        ("traits.csv --sampling 1 --derive birth[c]", "matches no parameter"),
+        ("traits.csv --sampling 1 --save work", "same file"),
+        ("traits.csv --sampling a=1,b=1,a=0.5", "twice"),
+        ("traits.csv --sampling 1 --recode a=b", "does not vary"),
+        ("traits.csv --model states.toml --states a,c", "'b'"),
+        ("--model faulty.py:model", "faulty.py, line 2: ZeroDivisionError"),
+    ],
+)
+def test_a_slip_shows_before_the_search(tmp_path, arguments, message):
+    (tmp_path / "states.toml").write_text('model = "BiSSE"\nstates = ["a", "b"]\nsampling = 1\n')
+    (tmp_path / "faulty.py").write_text("def model(birth=1.0):\n    return 1 / 0\n")
+    assert message in run(f"fit tree.nwk {arguments} --checkpoint work", 2).stderr
+    assert not (tmp_path / "work").exists()

@@ -90,3 +90,15 @@ def test_the_demo_recovers_its_rates():
         row = record["intervals"][name]
         assert abs(row["estimate"] - truth) < row["upper"] - row["lower"] < truth
     assert "true  estimate" in CliRunner().invoke(main, ["demo", "--tips", "300"]).stdout
+
+
+def test_the_clades_of_a_grown_tree_are_written():
+    Path("like.nwk").write_text("((a:1,b:1):2,c:3);")
+    model = 'model = "bd"\nsampling = 1\n[clades.ab]\ntips = ["a", "b"]\nsplit = "birth"\n'
+    text = model + '[parameters]\nbirth = 0.5\n"birth@ab" = 2\ndeath = 0\n[simulate]\nlike = "like.nwk"\n'
+    assert simulate(text, "--seed", "1").exit_code == 0
+    tree, tips = cf.read_tree("tree.nwk"), json.loads(Path("clades.json").read_text())["ab"]
+    process = cf.read_model("model.toml").process({"birth": 0.5, "birth@ab": 2, "death": 0})
+    expected = cf.simulate(process, like=cf.read_tree("like.nwk"), seed=1)
+    (clade,) = expected.process.clades
+    assert set(tree.clade(tips).tip_names) == set(expected.tree.clade(clade.tips).tip_names)

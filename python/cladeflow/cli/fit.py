@@ -10,6 +10,7 @@ from . import inputs, model, options, wording
 
 if TYPE_CHECKING:
     from ..fitting.estimate import Estimate
+    from ..models.model import Model
 
 
 starts = click.option("--starts", type=click.IntRange(1), help="How many starts. Default: as many as needed.")
@@ -42,7 +43,9 @@ def command(as_json: bool, save: Path | None, csv: Path | None, overwrite: bool,
     options.check_outputs(save, csv, overwrite=overwrite)
     data, root = inputs.read_data(given), inputs.read_root(given)
     chosen = model.read_model(given, data.states if data.traits else None)
-    asked = {name: given.pop(name) for name in ("intervals", "level", "derive")}
+    asked = read_results(given)
+    if asked["derive"]:
+        _refuse_slips(asked["derive"], Likelihood(chosen, data.trees[0], data.traits, root=root).model)
     start = {
         name: model.number(value, "--start") for name, value in model.pairs(given.pop("start"), "--start")
     }
@@ -60,6 +63,22 @@ def command(as_json: bool, save: Path | None, csv: Path | None, overwrite: bool,
     likelihood = Likelihood(chosen, data.trees[0], data.traits, root=root, threads=given.pop("threads"))
     fit = fit_likelihood(likelihood, **given)
     show(fit, as_json, save, csv, **asked, threads=likelihood.threads, executor=given["executor"])
+
+
+def read_results(given: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `show`. A slip in them should show before the work."""
+    from ..fitting.estimate import quantile
+
+    quantile(given["level"])
+    return {name: given.pop(name) for name in ("intervals", "level", "derive")}
+
+
+def _refuse_slips(quantities: tuple[str, ...], chosen: "Model") -> None:
+    from ..fitting.quantities import Vocabulary, derived_rates
+
+    vocabulary = Vocabulary(chosen.constraints.values, derived_rates(chosen))
+    for text in quantities:
+        vocabulary.parse(text)
 
 
 def show(

@@ -59,6 +59,12 @@ class Data(NamedTuple):
         from ..data import trait_states
 
         found = trait_states(self.trees[0], self.traits)
+        for title, states in found.items():
+            if len(states) == 1:
+                raise InputError(
+                    f"Every known tip has the state {states[0]!r} in column {title!r}, so the trait does not "
+                    "vary. Check the column, or name all the model's states with --states."
+                )
         return found if len(found) > 1 else next(iter(found.values()))
 
 

@@ -62,6 +62,6 @@ def command(
         likelihoods[name] = Likelihood(
             chosen, data.trees[0], data.traits, root=root, threads=given["threads"]
         )
-    asked = {name: given.pop(name) for name in ("intervals", "level", "derive")}
+    asked = fit.read_results(given)
     result = fit_jointly(likelihoods, shared=share, **given)
     fit.show(result, as_json, save, csv, **asked, threads=given["threads"], executor=given["executor"])

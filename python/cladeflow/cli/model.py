@@ -91,7 +91,10 @@ def by_state(text: str | None, flag: str) -> Any:
     if text is None:
         return None
     if "=" in text:
-        return {name: number(value, flag) for name, value in pairs(listed(text), flag)}
+        values = {name: number(value, flag) for name, value in pairs(listed(text), flag)}
+        if len(values) < len(listed(text)):
+            raise InputError(f"{flag} has {text!r}, which names a state twice. Give each one value.")
+        return values
     if "," in text:
         return [number(value, flag) for value in listed(text)]
     return number(text, flag)
@@ -138,6 +141,7 @@ def read_model(given: dict[str, Any], find_states: Callable[[], Any] | None = No
 
 def _from_script(name: str, flags: list[str]) -> "Model":
     import runpy
+    import traceback
 
     from ..models.custom import Custom
     from ..models.model import Model
@@ -149,10 +153,16 @@ def _from_script(name: str, flags: list[str]) -> "Model":
         )
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
-    found = runpy.run_path(path).get(function)
-    if found is None:
-        raise InputError(f"{path} defines no {function}. Name a model, or a function that returns a process.")
-    return found if isinstance(found, Model) else Custom(found)
+    try:
+        found = runpy.run_path(path).get(function)
+        if found is not None:
+            return found if isinstance(found, Model) else Custom(found)
+    except Exception as error:
+        lines = [
+            f", line {at.lineno}" for at in traceback.extract_tb(error.__traceback__) if at.filename == path
+        ]
+        raise InputError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from None
+    raise InputError(f"{path} defines no {function}. Name a model, or a function that returns a process.")
 
 
 def _extended(model: "Model", given: dict[str, Any]) -> "Model":

@@ -96,7 +96,8 @@ output = together(as_json, save, overwrite)
 def check_outputs(*paths: Path | None, overwrite: bool) -> None:
     """Refuses files that cannot or may not be written. Call it before the work, so that none is lost."""
     wanted = [path for path in paths if path is not None]
-    if len({path.resolve() for path in wanted}) < len(wanted):
+    written = list(filter(None, [*wanted, click.get_current_context().params.get("checkpoint")]))
+    if len({path.resolve() for path in written}) < len(written):
         raise InputError("Two outputs name the same file. Give each its own.")
     for path in wanted:
         if path.exists() and not overwrite:

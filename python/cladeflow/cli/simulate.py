@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +46,7 @@ def command(
     from ..simulation import Simulator
     from ..simulation.files import read_simulation
 
-    process, settings = read_simulation(file, **given)
+    process, clades, settings = read_simulation(file, **given)
     count = checks.whole_number(settings.pop("replicates", 1), "replicates", 1, MOST_REPLICATES)
     seed = resolve_seed(settings.pop("seed", None))
     simulator = Simulator(process, **settings)
@@ -60,7 +61,7 @@ def command(
         for simulation, own in zip(
             simulator.draw_many(count, seed=seed, threads=threads), paths, strict=True
         ):
-            _write(simulation, own)
+            _write(simulation, own, clades)
             tree, files = simulation.tree, {name: str(path) for name, path in own.items()}
             states = {} if simulator.lattice else simulation.tip_data.counts
             records.append(
@@ -83,6 +84,7 @@ def _paths(simulator: Simulator, truth: bool, out: Path, number: int, count: int
     wanted = {
         ("tree", "nwk"): simulator.tree is None,
         ("traits", "csv"): len(simulator.process.labels) > 1,
+        ("clades", "json"): simulator.tree is None and bool(simulator.process.clades),
         ("truth", "nex"): truth,
         ("events", "csv"): truth,
         ("history", "csv"): simulator.history,
@@ -91,11 +93,11 @@ def _paths(simulator: Simulator, truth: bool, out: Path, number: int, count: int
     return {name: out / f"{name}{mark}.{suffix}" for (name, suffix), is_wanted in wanted.items() if is_wanted}
 
 
-def _write(simulation: Simulation, paths: dict[str, Path]) -> None:
+def _write(simulation: Simulation, paths: dict[str, Path], clades: list[str]) -> None:
     import numpy as np
 
     from ..data import TipData
-    from ..runtime import write_csv
+    from ..runtime import atomic_write, write_csv
 
     tree = simulation.tree
     if "tree" in paths:
@@ -104,6 +106,10 @@ def _write(simulation: Simulation, paths: dict[str, Path]) -> None:
         _write_numbered_traits(simulation, paths["traits"])
     elif "traits" in paths:
         simulation.traits.write(paths["traits"], tree)
+    if "clades" in paths:
+        spans = {name: clade.tips for name, clade in zip(clades, simulation.process.clades, strict=True)}
+        with atomic_write(paths["clades"]) as file:
+            file.write(f"{json.dumps(spans)}\n".encode())
     if "truth" in paths:
         sampled = np.append(simulation.sampled, np.full(tree.n_nodes - tree.n_tips, np.nan))
         annotations = {"node": np.arange(tree.n_nodes), "state": simulation.node_states, "sampled": sampled}

@@ -79,7 +79,7 @@ def read_model(path: PathLike, states: Any = None, **options: Any) -> Model:
     """The model in a TOML file.
 
     Args:
-        states: As for `build_model`, and used if the file names none.
+        states: States in place of the file's, or a function that finds them if the file names none.
         options: Keywords of the constructor, such as `sampling`. Those that are not None replace the file's.
     """
     return model_in(read_toml(path), path, states, options)
@@ -102,7 +102,8 @@ def model_in(table: dict[str, Any], path: PathLike, states: Any, options: Mappin
             raise InputError('The file must name a model before any [section], as in model = "BiSSE".')
         table = {key: value for key, value in table.items() if key not in _FOR_SIMULATION}
         steps = {key: table.pop(key) for key in _STEPS if key in table}
-        name, states = table.pop("model"), table.pop("states", table.pop("regions", states))
+        name, own = table.pop("model"), table.pop("states", table.pop("regions", states))
+        states = own if states is None or callable(states) else states
         given = {key: value for key, value in options.items() if value is not None}
         if "name" in table:
             raise InputError('A model file has no key "name". Write model = "BiSSE".')

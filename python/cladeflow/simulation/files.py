@@ -20,8 +20,8 @@ _SWITCHES = ("complete", "history", "sampled_ancestors")
 _STOPS = ("tips", "age", "events", "like")
 
 
-def read_simulation(path: PathLike, **options: Any) -> tuple[Process, dict[str, Any]]:
-    """The process, and the keys of `[simulate]` with its trees read.
+def read_simulation(path: PathLike, **options: Any) -> tuple[Process, list[str], dict[str, Any]]:
+    """The process, the names of its clades, and the keys of `[simulate]` with its trees read.
 
     Options that are not None replace the file's. Any that says when to stop replaces all that do.
     """
@@ -41,4 +41,5 @@ def read_simulation(path: PathLike, **options: Any) -> tuple[Process, dict[str, 
         key: Path(path).parent / Path(str(own[key])).expanduser() for key in own.keys() & {"tree", "like"}
     }
     settings: dict[str, Any] = {"sampled_ancestors": model.ancestors_recorded is not False} | own | given
-    return process, settings | {key: read_tree(settings[key]) for key in settings.keys() & {"tree", "like"}}
+    settings |= {key: read_tree(settings[key]) for key in settings.keys() & {"tree", "like"}}
+    return process, list(model.clades), settings
