@@ -1,4 +1,4 @@
-"""castor's likelihoods, timed without R's overhead, and the processes of Louca & Pennell (2020)."""
+"""The calls of castor that benchmarks share, and the processes of Louca & Pennell (2020)."""
 
 import tempfile
 from pathlib import Path
@@ -11,6 +11,13 @@ READ_TREE = """
 tree <- castor::read_tree(file = input$tree)
 tips <- length(tree$tip.label)
 states <- scan(input$states, quiet = TRUE)[match(tree$tip.label, readLines(input$names))] + 1
+"""
+
+DSSE_PARAMETERS = """
+suppressMessages(library(castor))
+q <- input$transitions
+parameters <- list(birth_rates = input$birth, death_rates = input$death,
+                   transition_matrix_A = q - diag(rowSums(q)))
 """
 
 MUSSE = """

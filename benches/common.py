@@ -20,9 +20,6 @@ from cladeflow import _core
 if not _core.optimised:
     sys.exit("This is a debug build, whose times mean nothing. Install with `pip install .` first.")
 
-PUBLISHED = Path(os.environ.get("CLADEFLOW_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
-"""The folder of published trees and tables, which may be absent."""
-
 R_PRELUDE = """
 suppressMessages(library(jsonlite))
 input <- fromJSON(commandArgs(TRUE)[1])
@@ -42,11 +39,11 @@ best_time <- function(call, budget = 1, at_least = 2) {
 """
 
 
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+def timed(call: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> tuple[float, Any]:
     """The seconds that one call takes, and its result."""
-    started = time.perf_counter()
+    started = clock()
     result = call()
-    return time.perf_counter() - started, result
+    return clock() - started, result
 
 
 def best_time(
@@ -104,6 +101,15 @@ def report_ratio(measure: str, *, ours: float, peer: float, at_least: float | No
     """Prints how many times faster we are than a peer, given both times in seconds."""
     note = f"{duration(ours)} against {duration(peer)}"
     return report(measure, peer / ours, "times", at_least=at_least, note=note)
+
+
+def run_parts(*parts: Callable[[], Any]) -> None:
+    """Those that the command line names, or else all."""
+    by_name = {part.__name__: part for part in parts}
+    if set(sys.argv[1:]) - set(by_name):
+        sys.exit(f"Name any of: {', '.join(by_name)}.")
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
 
 
 def peak_megabytes() -> float:

@@ -4,11 +4,11 @@ Usage: python benches/conclusions.py [test] [plants]
 """
 
 import io
-import sys
 import time
 
 import cladeflow as cf
-from common import PUBLISHED, heading, report, timed
+import published
+from common import heading, report, run_parts, timed
 from matplotlib import pyplot
 
 
@@ -21,7 +21,7 @@ def measure(name, call, at_most=None):
 
 def test():
     heading("Whales, 87 tips")
-    tree = cf.read_tree(PUBLISHED / "whales" / "whaletree.tre")
+    tree = published.tree("whales")
     for speed, rate in (("slow", 0.02), ("fast", 0.3)):
         traits = cf.simulate(cf.Process(["a", "b"], transitions=rate), tree, seed=3).traits
         name = f"dependence_test, 999 replicates, {speed} trait"
@@ -30,10 +30,8 @@ def test():
 
 def plants():
     heading("Plants, 31,749 tips")
-    tree = cf.read_tree(PUBLISHED / "plants" / "Vascular_Plants_rooted.dated.tre.gz")
-    traits = cf.read_traits(
-        PUBLISHED / "plants" / "GlobalWoodinessDatabase.csv.gz", "woodiness", ["variable"]
-    )
+    tree = published.tree("plants")
+    traits = published.woodiness()
     comparison = measure("compare", lambda: cf.compare(tree, traits, sampling=0.08, seed=1), 60)
     shifts = cf.rate_shifts(tree, sampling=0.08, seed=1)
     plots = {
@@ -52,6 +50,4 @@ def plants():
 
 if __name__ == "__main__":
     pyplot.switch_backend("agg")
-    for part in (test, plants):
-        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            part()
+    run_parts(test, plants)

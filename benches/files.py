@@ -12,7 +12,7 @@ from pathlib import Path
 
 import cladeflow as cf
 import numpy as np
-from common import best_time, duration, heading, peak_megabytes, report, report_ratio, run_r
+from common import best_time, duration, heading, peak_megabytes, report, report_ratio, run_r, timed
 
 USUAL = 1_000_000
 CASTOR = """
@@ -40,9 +40,7 @@ def measure(folder: Path, repeats: int) -> dict[str, float]:
     idle, figures = peak_megabytes(), {}
 
     def step(name, call):
-        started = time.process_time()
-        result = call()
-        seconds = time.process_time() - started
+        seconds, result = timed(call, time.process_time)
         figures[name] = min(seconds, figures.get(name, seconds))
         return result
 

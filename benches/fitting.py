@@ -7,8 +7,9 @@ from pathlib import Path
 
 import cladeflow as cf
 import numpy as np
+import published
 from castor import musse_likelihood, run_on
-from common import PUBLISHED, best_time, duration, heading, report, report_ratio, timed
+from common import best_time, duration, heading, report, report_ratio, run_parts, timed
 from studies import MODELS, simulated
 
 BISSE = MODELS["BiSSE"]
@@ -27,11 +28,8 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 def plants():
     heading("Plant woodiness: 31,749 tips, 20 starts, all cores")
-    files = [
-        PUBLISHED / "plants" / name
-        for name in ("Vascular_Plants_rooted.dated.tre.gz", "GlobalWoodinessDatabase.csv.gz")
-    ]
-    tree, traits = cf.read_tree(files[0]), cf.read_traits(files[1], "woodiness", ["variable"])
+    files = published.path(published.TREES["plants"]), published.path(published.WOODINESS)
+    tree, traits = published.tree("plants"), published.woodiness()
     model = cf.BiSSE(["H", "W"], sampling=0.08)
     runs = [timed(lambda: cf.fit(model, tree, traits, starts=20, seed=1)) for _ in range(3)]
     seconds, fit = min(seconds for seconds, _ in runs), runs[0][1]
@@ -107,6 +105,4 @@ def refits():
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (plants, threads, memory, mk, refits)}
-    for name in sys.argv[1:] or [name for name in parts if name != "plants" or PUBLISHED.is_dir()]:
-        parts[name]()
+    run_parts(*[plants] * published.FOLDER.is_dir(), threads, memory, mk, refits)

@@ -10,24 +10,15 @@ import time
 
 import cladeflow as cf
 import numpy as np
+from castor import random_rates
 from common import best_time, duration, heading, report
 
 SIZES = (1_000, 10_000, 100_000, 1_000_000)
 
 
-def process(states: int) -> cf.Process:
-    """Rates in the ranges of Louca & Pennell's benchmarks."""
-    random = np.random.default_rng(states)
-    return cf.Process(
-        states=[f"s{state}" for state in range(states)],
-        birth=random.uniform(5, 10, states),
-        death=random.uniform(0, 5, states),
-        transitions=random.uniform(0.1, 0.5, (states, states)),
-    )
-
-
 def measure(states: int, tips: int, threads: int) -> None:
-    truth = cf.simulate(process(states), tips=tips, seed=1)
+    process = cf.Process(range(states), **random_rates(states, seed=states) | {"sampling": 1})
+    truth = cf.simulate(process, tips=tips, seed=1)
     likelihood = cf.Likelihood(truth.process, truth.tree, truth.tip_data, threads=threads)
     history = cf.history(truth.process, truth.tree, truth.tip_data, threads=threads)
     clock, nothing = time.process_time if threads == 1 else time.perf_counter, np.empty(0)

@@ -4,7 +4,7 @@ import cladeflow as cf
 import pandas as pd
 from cladeflow.plot.style import BLUE, ORANGE, PALE
 from common import heading, report
-from studies import MODELS, arguments, in_parallel, panels, save, simulated
+from studies import MODELS, arguments, panels, rows_of, save, simulated
 
 DIFFERENCE = "net_diversification[1] - net_diversification[0]"
 
@@ -27,7 +27,7 @@ def covered(tips, number):
 
 def main():
     options = arguments(__doc__, sets=400, tips=1000)
-    rows = in_parallel(covered, [(options.tips, number) for number in range(options.sets)])
+    rows = rows_of(covered, [(options.tips, number) for number in range(options.sets)])
     shares = pd.DataFrame(rows, columns=["method", "quantity", "share"]).pivot_table(
         "share", "quantity", "method"
     )

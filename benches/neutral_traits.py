@@ -7,13 +7,13 @@ level that decides exactly as all of them would.
 """
 
 import itertools
-import sys
 import time
 
 import cladeflow as cf
 import numpy as np
+import published
 from cladeflow.runtime import run_tasks
-from common import PUBLISHED, heading, report
+from common import heading, report, run_parts
 
 RATES = (0.01, 0.1, 1, 10)
 """Changes per lineage over the root's age, as in Rabosky & Goldberg 2015."""
@@ -52,7 +52,7 @@ def show(name, rejected, **target):
 
 def whales():
     heading("Neutral traits on the whales: rejections at the 5% level")
-    tree, rejected = cf.read_tree(PUBLISHED / "whales" / "whaletree.tre"), []
+    tree, rejected = published.tree("whales"), []
     for seed, rate in enumerate(RATES, 1):
         simulator = cf.Simulator(cf.Process(["0", "1"], transitions=rate / tree.root_age), tree)
         rejected.append(rejections(balanced(simulator, TRAITS_PER_RATE, seed), 199))
@@ -69,7 +69,5 @@ def power():
 
 
 if __name__ == "__main__":
-    for study in (whales, power):
-        if study.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            study()
+    run_parts(whales, power)
     print(f"\n{time.process_time() / 60:.1f} CPU minutes")

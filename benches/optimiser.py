@@ -10,7 +10,7 @@ import numpy as np
 from castor import run_on
 from cladeflow.plot.style import BLUE, GREY, ORANGE
 from common import heading, report, report_ratio
-from studies import MODELS, arguments, in_parallel, panels, save, simulated
+from studies import MODELS, arguments, panels, rows_of, save, simulated
 
 FIT = """
 hidden <- input$hidden
@@ -73,7 +73,7 @@ def main():
     axes, close = panels(2), []
     for ax, name, count in zip(axes, MODELS, (options.bisse_sets, options.hisse_sets), strict=True):
         items = [(name, options.tips, number, number < options.castor_sets) for number in range(count)]
-        many, peer, starts = np.array(in_parallel(gaps, items)).T
+        many, peer, starts = np.array(rows_of(gaps, items)).T
         peer = peer[~np.isnan(peer)]
         close += list(many <= 0.01)
         heading(f"{name}: {count} data sets of {options.tips:,} tips; median {np.median(starts):g} starts")

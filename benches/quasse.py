@@ -1,11 +1,11 @@
 """QuaSSE: one likelihood on the primates, and growth in tips and a whole fit on the fishes. One thread."""
 
-import sys
 import time
 
 import cladeflow as cf
 import numpy as np
-from common import PUBLISHED, best_time, duration, heading, report
+import published
+from common import best_time, duration, heading, report, timed
 
 LIMIT = -837.5839
 """The primates' log-likelihood on ever finer grids."""
@@ -14,8 +14,8 @@ CLOCK = time.process_time
 
 def primates() -> None:
     heading("Primates, 233 tips")
-    tree = cf.read_tree(PUBLISHED / "primates-bamm/primates.tre")
-    traits = cf.read_traits(PUBLISHED / "primates-bamm/primates_logmass.txt")
+    tree = published.tree("primates")
+    traits = cf.read_traits(published.path("primates-bamm/primates_logmass.txt"))
     x = np.array([0.1, 0.25, 0.5, 2, 0.08, 0.03])
     likelihood = cf.Likelihood(cf.QuaSSE(sampling=1, error=0.2), tree, traits, threads=1)
     report(
@@ -30,8 +30,8 @@ def primates() -> None:
 
 def fishes() -> None:
     heading("Fishes, 7,824 tips")
-    tree = cf.read_tree(PUBLISHED / "fishes-2013/fishtreeFinalPL_Feb8.tre.gz").dated(fossils=False)
-    traits = cf.read_traits(PUBLISHED / "fishes-2013/fishmorph.txt")
+    tree = published.tree("fishes 2013").dated(fossils=False)
+    traits = cf.read_traits(published.path("fishes-2013/fishmorph.txt"))
     x, costs = np.array([0.4, 0.45, 3, 2, 0.37, 0.01]), []
     for tips in (tree.n_tips // 8, tree.n_tips // 3, tree.n_tips):
         dropped = np.random.default_rng(1).permutation(tree.tip_names)[tips:].tolist()
@@ -49,14 +49,11 @@ def fishes() -> None:
 
 
 def whole_fit(model: cf.Model, tree: cf.Tree, traits: cf.Traits, at_most: float | None = None) -> None:
-    started = CLOCK()
-    fit = cf.fit(model, tree, traits, seed=1, threads=1)
+    seconds, fit = timed(lambda: cf.fit(model, tree, traits, seed=1, threads=1), CLOCK)
     note = f"lnL {fit.loglik:.3f}, {fit.starts_at_best} of {fit.starts} starts. {fit.model.notes()[-1]}"
-    report("A whole fit of a sigmoid", CLOCK() - started, "s", at_most=at_most, note=note)
+    report("A whole fit of a sigmoid", seconds, "s", at_most=at_most, note=note)
 
 
 if __name__ == "__main__":
-    if not PUBLISHED.is_dir():
-        sys.exit("This benchmark needs the published data. Set CLADEFLOW_DATA to their folder.")
     primates()
     fishes()

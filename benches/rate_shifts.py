@@ -10,10 +10,10 @@ from functools import partial
 
 import cladeflow as cf
 import numpy as np
+import published
 from castor import musse_likelihood
 from cladeflow.shifts.rate_classes import ROOT
-from common import PUBLISHED, best_time, duration, heading, peak_megabytes, report, report_ratio, timed
-from shift_recovery import FISH_SPECIES
+from common import best_time, duration, heading, peak_megabytes, report, report_ratio, timed
 
 
 def analyse(tree: cf.Tree, sampling: float, **options: object) -> cf.RateShifts:
@@ -36,8 +36,8 @@ def beside_castor(result: cf.RateShifts, sampling: float) -> None:
 
 def fishes(with_castor: bool) -> None:
     heading("The 11,638 fishes, on two threads")
-    tree = cf.read_tree(PUBLISHED / "fishes-2018" / "actinopt_12k_treePL.tre.xz")
-    sampling = tree.n_tips / FISH_SPECIES
+    tree = published.tree("fishes 2018")
+    sampling = tree.n_tips / published.FISH_SPECIES
     seconds, result = timed(lambda: analyse(tree, sampling, threads=2))
     report("The whole analysis", seconds, "s", at_most=4, note=f"log-likelihood {result.loglik:.2f}")
     report(
@@ -71,6 +71,6 @@ if __name__ == "__main__":
     parser.add_argument("--million", action="store_true")
     parser.add_argument("--no-castor", action="store_true")
     arguments = parser.parse_args()
-    if PUBLISHED.is_dir():
+    if published.FOLDER.is_dir():
         fishes(not arguments.no_castor)
     scaling([10_000, 100_000, *([1_000_000] * arguments.million)])

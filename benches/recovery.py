@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from cladeflow.plot.style import DISTINCT
 from common import heading, report
-from studies import MODELS, arguments, in_parallel, panels, save, simulated
+from studies import MODELS, arguments, panels, rows_of, save, simulated
 
 SIZES = {"BiSSE": (100, 300, 1000, 3000, 10_000, 30_000, 100_000), "HiSSE": (300, 3000, 30_000)}
 STARTS = {"BiSSE": 3, "HiSSE": 8}
@@ -35,7 +35,7 @@ def main():
     items = [
         (name, tips, number) for name in MODELS for tips in SIZES[name] for number in range(counts[name])
     ]
-    rows = pd.DataFrame(in_parallel(errors, items), columns=["model", "tips", "rate", "error"])
+    rows = pd.DataFrame(rows_of(errors, items), columns=["model", "tips", "rate", "error"])
     axes = panels(2)
     for ax, (name, own) in zip(axes, rows.groupby("model"), strict=True):
         medians = own.pivot_table("error", "tips", "rate", "median", sort=False)

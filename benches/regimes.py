@@ -10,7 +10,8 @@ import sys
 import time
 
 import cladeflow as cf
-from common import PUBLISHED, heading, peak_megabytes, report, timed
+import published
+from common import heading, peak_megabytes, report, timed
 
 BAMM = {False: {"loglik": 2.2, "shifts": 3.4}, True: {"loglik": 1.5, "shifts": 7.2}}
 TARGETS = {False: 300, True: 30}
@@ -18,7 +19,7 @@ TARGETS = {False: 300, True: 30}
 
 def whales(varying: bool) -> None:
     heading(f"Whales, {'varying' if varying else 'constant'} regimes: effective samples per CPU second")
-    tree = cf.read_tree(PUBLISHED / "whales" / "whaletree.tre")
+    tree = published.tree("whales")
     cf.sample_regimes(tree, sampling=1, chains=1, seed=0)  # Imports are not sampling.
     started = time.process_time()
     samples = [cf.sample_regimes(tree, sampling=1, varying=varying, seed=seed) for seed in range(1, 5)]
@@ -31,7 +32,7 @@ def whales(varying: bool) -> None:
 
 def fishes() -> None:
     heading("7,824 fishes, constant regimes, 50 expected shifts, two threads")
-    tree = cf.read_tree(PUBLISHED / "fishes-2013" / "fishtreeFinalPL_Feb8.tre.gz")
+    tree = published.tree("fishes 2013")
     started = time.process_time()
     seconds, sample = timed(
         lambda: cf.sample_regimes(tree, sampling=1, expected_shifts=50, threads=2, seed=1)
@@ -47,8 +48,6 @@ def fishes() -> None:
 
 
 if __name__ == "__main__":
-    if not PUBLISHED.is_dir():
-        sys.exit("This benchmark needs the published trees. Set CLADEFLOW_DATA to their folder.")
     whales(varying=False)
     whales(varying=True)
     if "--no-fishes" not in sys.argv:

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from cladeflow.plot.style import BLUE, GREY, ORANGE
 from common import heading, report
-from studies import MODELS, arguments, in_parallel, panels, save, simulated
+from studies import MODELS, arguments, panels, rows_of, save, simulated
 
 TRUE = cf.BiSSE(sampling=0.1, reveal={"0": 0.2, "1": 0.8})
 FITTED = {"Ignored": MODELS["BiSSE"], "Modelled": TRUE}
@@ -24,7 +24,7 @@ def errors(tips, number):
 
 def main():
     options = arguments(__doc__, sets=60, tips=10_000)
-    table = pd.DataFrame(in_parallel(errors, [(options.tips, number) for number in range(options.sets)]))
+    table = pd.DataFrame(rows_of(errors, [(options.tips, number) for number in range(options.sets)]))
     medians = table.groupby("way").median()
     heading(f"Median signed error in %, over {options.sets} trees of {options.tips:,} tips")
     print(medians.T.round(1).to_string())

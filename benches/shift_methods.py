@@ -1,10 +1,8 @@
 """The ways of finding rate shifts that the studies compare, and the trees that they share."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
 
 import cladeflow as cf
-from cladeflow.runtime import Failure, run_tasks
 from cladeflow.shifts.tables import RateTables
 
 Method = Callable[[cf.Tree, float, int], RateTables]
@@ -37,12 +35,3 @@ def constant_rate_tree(birth: float, death: float, age: float, tips: tuple[int, 
         max_tips=tips[1],
         seed=seed,
     ).tree
-
-
-def in_parallel(function: Callable[[Any], Any], items: Iterable[Any], label: str) -> list[Any]:
-    """A study stops at any failure, since leaving trees out would bias it."""
-    results = run_tasks(lambda _, item: function(item), items, label=label)
-    for result in results:
-        if isinstance(result, Failure):
-            raise RuntimeError(str(result))
-    return results

@@ -7,16 +7,17 @@ about four CPU minutes.
 """
 
 import argparse
-import sys
 from pathlib import Path
 
 import cladeflow as cf
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import published
 from cladeflow.shifts.tables import STRONG
-from common import PUBLISHED, heading, report
-from shift_methods import METHODS, constant_rate_tree, in_parallel
+from common import heading, report
+from shift_methods import METHODS, constant_rate_tree
+from studies import in_parallel
 
 EXPECTED_SHIFTS = (0.1, 1, 10)
 SHOWN = 20
@@ -84,7 +85,7 @@ def draw(studies: dict[str, pd.DataFrame], path: Path) -> None:
 
 
 def main(count: int, figure: Path) -> None:
-    whales = cf.read_tree(PUBLISHED / "whales" / "whaletree.tre")
+    whales = published.tree("whales")
     constant = cf.sample_regimes(whales, sampling=1, expected_shifts=0, condition="root", seed=1).events
     rates = constant[["birth", "death"]].sample(count, random_state=1).to_numpy().tolist()
     size = (whales.n_tips, whales.n_tips)
@@ -117,8 +118,4 @@ if __name__ == "__main__":
         "--figure", type=Path, default=Path(__file__).parents[1] / "docs/figures/shift-priors.svg"
     )
     arguments = parser.parse_args()
-    if not PUBLISHED.is_dir():
-        sys.exit(
-            "This study needs the published whale tree. Set CLADEFLOW_DATA to the folder of published data."
-        )
     main(arguments.trees, arguments.figure)

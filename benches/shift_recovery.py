@@ -12,12 +12,13 @@ from functools import partial
 import cladeflow as cf
 import numpy as np
 import pandas as pd
-from common import PUBLISHED, heading, report, timed
-from shift_methods import METHODS, Method, constant_rate_tree, in_parallel
+import published
+from common import heading, report, timed
+from shift_methods import METHODS, Method, constant_rate_tree
+from studies import in_parallel
 
 AGE = 35.5
 TIPS = (50, 150)
-FISH_SPECIES = 31_526
 
 
 def with_shifts(number: int):
@@ -108,11 +109,11 @@ def false_claims(name: str, count: int) -> None:
 
 def fishes(name: str) -> None:
     heading(f"{name}: rank correlation with the published tip rates of fishes, under one sampling fraction")
-    tree = cf.read_tree(PUBLISHED / "fishes-2018" / "actinopt_12k_treePL.tre.xz")
-    published = pd.read_csv(PUBLISHED / "fishes-2018" / "tiprates.csv.xz", index_col="species")
-    published.index = published.index.str.replace(" ", "_")
-    seconds, result = timed(lambda: METHODS[name](tree, tree.n_tips / FISH_SPECIES, 1))
-    both = result.tip_rates.join(published, how="inner")
+    tree = published.tree("fishes 2018")
+    theirs = pd.read_csv(published.path("fishes-2018/tiprates.csv.xz"), index_col="species")
+    theirs.index = theirs.index.str.replace(" ", "_")
+    seconds, result = timed(lambda: METHODS[name](tree, tree.n_tips / published.FISH_SPECIES, 1))
+    both = result.tip_rates.join(theirs, how="inner")
     for column in ("lambda.tc", "lambda.tv", "dr"):
         note = f"{both[column].count():,} tips"
         report(f"Speciation against {column}", both["birth"].corr(both[column], "spearman"), note=note)

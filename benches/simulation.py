@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cladeflow as cf
 import numpy as np
+from castor import DSSE_PARAMETERS
 from common import best_time, heading, peak_megabytes, report, report_ratio, run_r
 
 RATES = {"birth": [6, 9], "death": [2, 3], "transitions": [[0, 0.2], [0.4, 0]]}
@@ -23,10 +24,6 @@ PLANTS = cf.Process(
 PLANT_AGE = 440.2934
 
 CASTOR = """
-suppressMessages(library(castor))
-q <- input$transitions
-parameters <- list(birth_rates = input$birth, death_rates = input$death,
-                   transition_matrix_A = q - diag(rowSums(q)))
 set.seed(1)
 report(best_time(function() for (i in seq_len(input$count)) {
   made <- simulate_dsse(2, parameters = parameters, max_tips = input$tips / input$sampling,
@@ -43,7 +40,7 @@ def beside_castor(measure, rates, *, tips, sampling=1.0, count=1, at_least):
         for simulation in cf.simulate_many(process, count, tips=tips, seed=1, threads=1):
             assert simulation.tree.n_tips == tips
 
-    peer = run_r(CASTOR, **rates, tips=tips, sampling=sampling, count=count)
+    peer = run_r(DSSE_PARAMETERS + CASTOR, **rates, tips=tips, sampling=sampling, count=count)
     report_ratio(measure, ours=best_time(ours, at_least=5), peer=peer, at_least=at_least)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cladeflow as cf
 import numpy as np
+from castor import DSSE_PARAMETERS
 from common import heading, report, run_r
 from scipy import stats
 
@@ -21,10 +22,6 @@ TREES, TIPS, AGE = 1000, 500, 7.2
 LINEAGES_AT = [0.05, 0.25, 0.5, 1, 2, 3, 4, 5, 6]
 
 CASTOR = """
-suppressMessages(library(castor))
-q <- input$transitions
-parameters <- list(birth_rates = input$birth, death_rates = input$death,
-                   transition_matrix_A = q - diag(rowSums(q)))
 surviving <- function(...) repeat {
   made <- simulate_dsse(2, parameters = parameters, start_state = 1, no_full_extinction = FALSE, ...)
   if (made$success && length(made$tip_states) > 0) return(made)
@@ -72,7 +69,7 @@ def compare(samples):
 
 def main():
     process, plain = cf.Process(**PROCESS), Simulator(PROCESS, random.Random(1))
-    castor = run_r(CASTOR, **PROCESS, trees=TREES, tips=TIPS, age=AGE)
+    castor = run_r(DSSE_PARAMETERS + CASTOR, **PROCESS, trees=TREES, tips=TIPS, age=AGE)
 
     def ours(seed, **options):
         return [each.tree for each in cf.simulate_many(process, TREES, root_state="0", seed=seed, **options)]

@@ -30,10 +30,14 @@ def simulated(model, tips, number):
     return truth, cf.simulate(model.process(truth), tips=tips, seed=int(random.integers(2**32)))
 
 
-def in_parallel(function, items):
-    """All the rows that `function` gives for the items."""
-    outcomes = all_results(run_tasks(lambda _, item: function(*item), items, label="Data sets"))
-    return [row for rows in outcomes for row in rows]
+def in_parallel(function, items, label):
+    """A study stops at any failure, since leaving data sets out would bias it."""
+    return all_results(run_tasks(lambda _, item: function(item), items, label=label))
+
+
+def rows_of(function, items):
+    """All the rows that `function` gives, with each item as its arguments."""
+    return [row for rows in in_parallel(lambda item: function(*item), items, "Data sets") for row in rows]
 
 
 def panels(count):
