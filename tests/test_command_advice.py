@@ -6,9 +6,9 @@ from pathlib import Path
 
 import cladeflow as cf
 import pytest
-from cladeflow.cli import fit, main
+from cladeflow.cli import fit
 from cladeflow.cli.wording import PHRASES, with_flags
-from click.testing import CliRunner
+from commands import invoke
 
 RANGES = {"a": "A+B", "b": "A", "c": "B", "d": "A+B"}
 RECODE = "--recode A+B=0 --recode A=1 --recode B=2"
@@ -21,10 +21,6 @@ def files(tmp_path, monkeypatch):
     Path("gap.nwk").write_text("((a:1,b:0.99):1,(c:1.5,d:1.5):0.5);")
     Path("star.nwk").write_text("((a:1,b:1,c:1):1,d:2);")
     Path("table.csv").write_text("tip,range,size\na,0,x\nb,1,y\nc,2,x\nd,0,y\n")
-
-
-def run(arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 @pytest.mark.parametrize(
@@ -46,15 +42,15 @@ def run(arguments):
     ],
 )
 def test_advice_names_flags(arguments, advice):
-    result = run(arguments)
+    result = invoke(arguments)
     assert result.exit_code == 2 and advice in result.output
 
 
 def test_coded_ranges_can_be_recoded():
     data = f"tree.nwk table.csv --column range {RECODE}"
-    assert run(f"check {data} --states A,B,A+B").exit_code == 0
+    assert invoke(f"check {data} --states A,B,A+B").exit_code == 0
     fixed = "--fix birth=1 --fix vicariance=0.5 --fix death=0.1"
-    found = json.loads(run(f"fit {data} --model geosse --sampling 1 {fixed} --seed 1 --json").stdout)
+    found = json.loads(invoke(f"fit {data} --model geosse --sampling 1 {fixed} --seed 1 --json").stdout)
     process = cf.GeoSSE(sampling=1).process(found["params"])
     assert found["loglik"] == pytest.approx(cf.loglik(process, cf.read_tree("tree.nwk"), RANGES))
 

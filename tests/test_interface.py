@@ -11,8 +11,7 @@ import cladeflow as cf
 import numpy as np
 import pandas as pd
 import pytest
-from cladeflow.cli import main
-from click.testing import CliRunner
+from commands import invoke
 
 STATES = ["H", "W"]
 BISSE = cf.BiSSE(STATES, sampling=0.8)
@@ -44,11 +43,9 @@ def test_python_and_the_command_line_fit_the_same_files_alike(sim, tmp_path, mon
     assert [tree.n_tips for tree in cf.read_trees("plants.tre.gz")] == [60]
 
     command = "fit plants.tre.gz woodiness.csv.gz --column woodiness --unknown variable --model bisse"
-    found = json.loads(
-        CliRunner().invoke(main, f"{command} --sampling 0.08 --starts 2 --seed 1 --json").stdout
-    )
+    found = json.loads(invoke(f"{command} --sampling 0.08 --starts 2 --seed 1 --json").stdout)
     assert found["loglik"] == pytest.approx(fit.loglik) and found["params"] == pytest.approx(fit.params)
-    refused = CliRunner().invoke(main, command, catch_exceptions=False)
+    refused = invoke(command)
     assert refused.exit_code == 2 and "sampling" in refused.stderr
     assert issubclass(cf.InputError, ValueError)
 

@@ -2,17 +2,15 @@ import json
 from pathlib import Path
 
 import cladeflow as cf
+import commands
 import pandas as pd
 import pytest
-from cladeflow.cli import main
-from click.testing import CliRunner
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def run(*arguments, status=0):
-    result = CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == status, result.output
+    result = commands.run(arguments, status)
     return json.loads(result.stdout) if "--json" in arguments else result.output
 
 

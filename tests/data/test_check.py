@@ -2,12 +2,11 @@
 
 import json
 
-from cladeflow.cli import main
-from click.testing import CliRunner
+from commands import invoke
 
 
 def check(*arguments):
-    result = CliRunner().invoke(main, ["check", *map(str, arguments), "--json"], catch_exceptions=False)
+    result = invoke(["check", *arguments, "--json"])
     report = json.loads(result.stdout)
     assert result.exit_code == (2 if report["faults"] else 0)
     return report
@@ -48,7 +47,7 @@ def test_every_repair(saved):
         ],
     )
     assert report["counts"]["traits"] == {"x": {"states": {"0": 1, "1": 2}, "ambiguous": 0, "unknown": 1}}
-    assert "No faults." in CliRunner().invoke(main, ["check", str(tree), str(table)]).stdout
+    assert "No faults." in invoke(["check", str(tree), str(table)]).stdout
 
 
 def test_fossils(saved):

@@ -3,8 +3,7 @@ import json
 import cladeflow as cf
 import pandas as pd
 import pytest
-from cladeflow.cli import main
-from click.testing import CliRunner
+from commands import run
 
 
 @pytest.fixture(autouse=True)
@@ -19,12 +18,6 @@ def files(small, tmp_path, monkeypatch):
         "import cladeflow as cf\ndef model(birth=1.0, death=0.1):\n"
         "    return cf.Process(['x'], birth=birth, death=death, sampling=0.8)\n"
     )
-
-
-def run(arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def record(arguments):

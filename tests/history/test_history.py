@@ -9,8 +9,7 @@ import dendropy
 import numpy as np
 import pandas as pd
 import pytest
-from cladeflow.cli import main
-from click.testing import CliRunner
+from commands import invoke
 from plain.cases import CASES
 from plain.summaries import z_score
 from test_reference import data_of, process_of
@@ -294,13 +293,13 @@ def test_command(fits, tmp_path):
         "--out",
         str(tmp_path / "out"),
     ]
-    result = CliRunner().invoke(main, [*arguments, "--seed", "1", "--json"])
+    result = invoke([*arguments, "--seed", "1", "--json"])
     record = json.loads(result.stdout)
     assert record["ancestral_states"]["a"] == pytest.approx(
         fits[1].ancestral_states(hidden=False)["a"].tolist()
     )
     assert record["map_counts"] == fits[1].stochastic_maps(5, seed=1, hidden=False).counts.to_dict("list")
     assert len(list((tmp_path / "out").iterdir())) == 7
-    again = CliRunner().invoke(main, arguments)
+    again = invoke(arguments)
     assert (again.exit_code, "--overwrite" in again.stderr) == (2, True)
-    assert "Expected changes of state" in CliRunner().invoke(main, arguments[:2]).stdout
+    assert "Expected changes of state" in invoke(arguments[:2]).stdout

@@ -4,8 +4,7 @@ import json
 
 import cladeflow as cf
 import pytest
-from cladeflow.cli import main
-from click.testing import CliRunner
+from commands import invoke
 
 HEAT = cf.Curve([0, 4, 9, 200], [0.0, 2.0, -1.0, 1.0])
 
@@ -52,7 +51,7 @@ def test_a_model_file_from_the_command_line(tmp_path, monkeypatch):
     sim.traits.write("ranges.csv")
     text = 'model = "GeoSSE"\nsampling = 0.8\ntie = ["dispersal[*]"]\nvary.dispersal.epochs = [3]'
     (tmp_path / "model.toml").write_text(text)
-    result = CliRunner().invoke(main, "fit tree.nwk ranges.csv --model model.toml --seed 1 --json")
+    result = invoke("fit tree.nwk ranges.csv --model model.toml --seed 1 --json")
     assert result.exit_code == 0, result.output
     assert json.loads(result.stdout)["params"] == pytest.approx(
         cf.fit(model, sim.tree, sim.traits, seed=1).params, abs=1e-3

@@ -8,8 +8,7 @@ import cladeflow as cf
 import numpy as np
 import pandas as pd
 import pytest
-from cladeflow.cli import main
-from click.testing import CliRunner
+from commands import invoke
 
 LINE = {"birth": 1.0, "birth_slope": 0.4, "death": 0.2, "diffusion": 0.2}
 FILE = """
@@ -108,11 +107,9 @@ def test_simulated_changes_are_normal_with_the_stated_mean_and_variance():
 def test_the_command_line(fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("model.toml").write_text(FILE)
-    assert "100 values" in CliRunner().invoke(main, "simulate model.toml --truth").stdout
+    assert "100 values" in invoke("simulate model.toml --truth").stdout
     for flags in ("model.toml", "quasse --birth linear --error 0.1 --sampling 1"):
-        run = CliRunner().invoke(
-            main, f"fit tree.nwk traits.csv --starts 1 --intervals wald --json --model {flags}"
-        )
+        run = invoke(f"fit tree.nwk traits.csv --starts 1 --intervals wald --json --model {flags}")
         assert json.loads(run.stdout)["loglik"] == pytest.approx(fit.loglik, abs=1e-3)
 
 

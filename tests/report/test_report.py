@@ -11,9 +11,8 @@ import cladeflow as cf
 import dendropy
 import pandas as pd
 import pytest
-from cladeflow.cli import main
 from cladeflow.reporting.methods import methods
-from click.testing import CliRunner
+from commands import invoke
 from matplotlib import pyplot
 
 STATES = ["<b>wet</b>", "$\\dry{$ & 乾"]
@@ -47,7 +46,7 @@ def folder(tmp_path_factory):
 
 def run(folder, *options):
     arguments = ["report", folder / "tree.nwk", folder / "traits.csv", "-o", folder / "report.html", *options]
-    return CliRunner().invoke(main, [*map(str, arguments), "--sampling", "1"], catch_exceptions=False)
+    return invoke([*arguments, "--sampling", "1"])
 
 
 @pytest.fixture(scope="module")
@@ -154,5 +153,5 @@ def test_the_findings_say_that_the_data_are_small(record, page):
 
 
 def test_a_saved_report_gives_its_history(folder, record):
-    result = CliRunner().invoke(main, ["history", str(folder / "saved"), "--json"])
+    result = invoke(["history", str(folder / "saved"), "--json"])
     assert set(json.loads(result.stdout)["ancestral_states"]) == set(STATES)

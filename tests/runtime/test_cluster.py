@@ -7,9 +7,8 @@ import time
 import numpy as np
 import pytest
 from analyses import ANALYSES, digest, fitted, unbroken
-from cladeflow.cli import main
 from cladeflow.runtime import Failure, run_tasks, thread_count
-from click.testing import CliRunner
+from commands import invoke
 from loopback import loopback_cluster
 
 
@@ -56,7 +55,7 @@ def test_analyses_give_the_numbers_of_a_local_run(name, cluster):
 def test_the_command_line_reaches_the_scheduler(cluster, tmp_path):
     fitted().save(tmp_path / "fit")
     line = ["bootstrap", str(tmp_path / "fit"), "-n6", "--seed=1", "--json", "--scheduler", cluster.address]
-    record = json.loads(CliRunner().invoke(main, line, catch_exceptions=False).stdout)
+    record = json.loads(invoke(line).stdout)
     assert record["intervals"] == unbroken("bootstrap").to_dict()["intervals"]
 
 

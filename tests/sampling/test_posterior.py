@@ -6,10 +6,9 @@ import cladeflow as cf
 import numpy as np
 import pandas as pd
 import pytest
-from cladeflow.cli import main
 from cladeflow.posteriors.priors import choose_priors
 from cladeflow.search.space import Units
-from click.testing import CliRunner
+from commands import invoke
 
 MODEL = cf.BirthDeath(sampling=1)
 YULE = MODEL.fix({"death": 0})
@@ -160,21 +159,18 @@ def test_bad_input(simulation, options, message):
 
 
 def test_commands(simulation, tmp_path, monkeypatch):
-    def run(line):
-        return CliRunner().invoke(main, line.split(), catch_exceptions=False)
-
     monkeypatch.chdir(tmp_path)
     simulation.tree.write("tree.nwk")
     line = "sample tree.nwk --model birthdeath --sampling 1 --chains 2 --ess 100 --warmup 100"
     line += " --prior death=exponential(mean=0.5) --derive birth-death"
-    record = json.loads(run(f"{line} --seed 1 --json --save one --csv draws.csv").stdout)
+    record = json.loads(invoke(f"{line} --seed 1 --json --save one --csv draws.csv").stdout)
     assert record["converged"] and record["priors"]["death"]["prior"] == "exponential(mean=0.5)"
     draws = pd.read_csv("draws.csv")
     assert record["intervals"]["birth-death"]["estimate"] == pytest.approx(
         (draws.birth - draws.death).median()
     )
-    unfinished = run(f"{line} --seed 2 --save two --ess 1e6 --max-steps 1")
+    unfinished = invoke(f"{line} --seed 2 --save two --ess 1e6 --max-steps 1")
     assert unfinished.exit_code == 1 and "NOT CONVERGED" in unfinished.stdout
-    assert json.loads(run("merge one two --json").stdout)["seeds"] == [1, 2]
+    assert json.loads(invoke("merge one two --json").stdout)["seeds"] == [1, 2]
     for bad in (f"{line} --save one", f"{line} --derive speed", f"{line} --prior 0.1", "merge one tree.nwk"):
-        assert run(bad).exit_code == 2
+        assert invoke(bad).exit_code == 2

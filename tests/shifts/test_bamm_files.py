@@ -8,11 +8,10 @@ import cladeflow as cf
 import numpy as np
 import pandas as pd
 import pytest
-from cladeflow.cli import main
 from cladeflow.data.preorder import Preorder
 from cladeflow.shifts.bamm_input import read_control
 from cladeflow.shifts.bamm_output import plain_names
-from click.testing import CliRunner
+from commands import invoke
 
 TREE = "(((A:1,B:1):2,C:3):1,(D:2,E:2):2);"
 SAMPLING = "0.9\nA\tleft\t0.5\nB left 0.5\nC  left  0.5\nD right 1\nE right 1"
@@ -44,7 +43,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def run(*arguments):
-    return CliRunner().invoke(main, ["shifts", *arguments])
+    return invoke(["shifts", *arguments])
 
 
 def test_a_control_file_runs_and_names_idle_keys(folder):

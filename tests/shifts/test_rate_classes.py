@@ -9,10 +9,9 @@ import cladeflow as cf
 import numpy as np
 import pytest
 from cladeflow import _core
-from cladeflow.cli import main
 from cladeflow.shifts.counts import describe_counts, poisson_counts
 from cladeflow.shifts.rate_classes import ROOT, RateClasses
-from click.testing import CliRunner
+from commands import invoke
 from plain import Data, Solution
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -257,9 +256,7 @@ def test_counts_far_out_in_the_prior_keep_their_bayes_factors():
 
 def test_classes_are_the_commands_default(tmp_path, monkeypatch):
     def run(*arguments):
-        return CliRunner().invoke(
-            main, ["shifts", "tree.nwk", "--sampling", "0.5", "--seed", "1", *arguments]
-        )
+        return invoke(["shifts", "tree.nwk", "--sampling", "0.5", "--seed", "1", *arguments])
 
     monkeypatch.chdir(tmp_path)
     SMALL.write("tree.nwk")

@@ -10,9 +10,8 @@ from pathlib import Path
 import cladeflow as cf
 import numpy as np
 import pytest
-from cladeflow.cli import main
 from cladeflow.fitting import bootstrap
-from click.testing import CliRunner
+from commands import invoke
 from plain.summaries import z_score
 from scipy import stats
 
@@ -236,19 +235,16 @@ def test_a_size_out_of_reach_is_refused_once(observed):
 
 
 def test_the_commands_run_and_merge(fit, result, observed, tmp_path, monkeypatch):
-    def run(line):
-        return CliRunner().invoke(main, line.split())
-
     monkeypatch.chdir(tmp_path)
     for name, saved in {"fit": fit, "first": result, "tree": observed.tree}.items():
         saved.save(name)
-    assert "4 replicates" in run("bootstrap fit -n 4 --seed 2 --save second").stdout
-    assert "63 replicates" in run("merge first second --save all").stdout
-    record = json.loads(run("bootstrap all --derive birth[1]/birth[0] --json").stdout)
+    assert "4 replicates" in invoke("bootstrap fit -n 4 --seed 2 --save second").stdout
+    assert "63 replicates" in invoke("merge first second --save all").stdout
+    record = json.loads(invoke("bootstrap all --derive birth[1]/birth[0] --json").stdout)
     assert (record["n_replicates"], record["seeds"]) == (63, [1, 2])
     assert list(record["intervals"]) == [*fit.names, "birth[1]/birth[0]"]
     for arguments in ("tree", "first -n 5", "fit --derive speed"):
-        assert run(f"bootstrap {arguments}").exit_code == 2
+        assert invoke(f"bootstrap {arguments}").exit_code == 2
 
 
 def test_the_plants(published):

@@ -6,8 +6,7 @@ from pathlib import Path
 import cladeflow as cf
 import pandas as pd
 import pytest
-from cladeflow.cli import main
-from click.testing import CliRunner
+from commands import invoke
 
 MODEL = 'model = "HiSSE"\nstates = ["00", "01"]\nsampling = 0.5\nreveal = 0.8\n'
 PARAMETERS = (
@@ -23,7 +22,7 @@ def folder(tmp_path, monkeypatch):
 
 def simulate(text, *arguments):
     Path("model.toml").write_text(text)
-    return CliRunner().invoke(main, ["simulate", "model.toml", *arguments])
+    return invoke(["simulate", "model.toml", *arguments])
 
 
 def test_the_files_hold_what_python_gives():
@@ -84,12 +83,12 @@ def test_faults_in_the_file(text, message):
 
 
 def test_the_demo_recovers_its_rates():
-    record = json.loads(CliRunner().invoke(main, ["demo", "--tips", "10000", "--json"]).stdout)
+    record = json.loads(invoke(["demo", "--tips", "10000", "--json"]).stdout)
     assert record["n_tips"] == 10_000
     for name, truth in record["truth"].items():
         row = record["intervals"][name]
         assert abs(row["estimate"] - truth) < row["upper"] - row["lower"] < truth
-    assert "true  estimate" in CliRunner().invoke(main, ["demo", "--tips", "300"]).stdout
+    assert "true  estimate" in invoke(["demo", "--tips", "300"]).stdout
 
 
 def test_the_clades_of_a_grown_tree_are_written():
