@@ -67,9 +67,7 @@ def command(as_json: bool, save: Path | None, csv: Path | None, overwrite: bool,
 
 def read_results(given: dict[str, Any]) -> dict[str, Any]:
     """The keywords of `show`. A slip in them should show before the work."""
-    from ..fitting.estimate import quantile
 
-    quantile(given["level"])
     return {name: given.pop(name) for name in ("intervals", "level", "derive")}
 
 

@@ -42,6 +42,13 @@ def _connect(context: click.Context, _: click.Parameter, address: str | None) ->
     return context.with_resource(connect(address))
 
 
+def _checked_level(_context: click.Context, _option: click.Parameter, level: float) -> float:
+    from ..fitting.estimate import quantile
+
+    quantile(level)
+    return level
+
+
 def _groups(
     _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, list[str]]:
@@ -78,8 +85,8 @@ run = together(seed, threads, checkpoint, scheduler)
 
 level = click.option(
     "--level",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
     default=0.95,
+    callback=_checked_level,
     help="The level of the intervals. Default: 0.95.",
 )
 derive = click.option(
