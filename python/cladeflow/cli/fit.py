@@ -45,7 +45,7 @@ def command(as_json: bool, save: Path | None, csv: Path | None, overwrite: bool,
     chosen = model.read_model(given, data.states if data.traits else None)
     asked = read_results(given)
     if asked["derive"]:
-        _refuse_slips(asked["derive"], Likelihood(chosen, data.trees[0], data.traits, root=root).model)
+        refuse_slips(asked["derive"], Likelihood(chosen, data.trees[0], data.traits, root=root).model)
     start = {
         name: model.number(value, "--start") for name, value in model.pairs(given.pop("start"), "--start")
     }
@@ -66,15 +66,15 @@ def command(as_json: bool, save: Path | None, csv: Path | None, overwrite: bool,
 
 
 def read_results(given: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `show`. A slip in them should show before the work."""
-
+    """The keywords of `show`."""
     return {name: given.pop(name) for name in ("intervals", "level", "derive")}
 
 
-def _refuse_slips(quantities: tuple[str, ...], chosen: "Model") -> None:
-    from ..fitting.quantities import Vocabulary, derived_rates
+def refuse_slips(quantities: tuple[str, ...], chosen: "Model") -> None:
+    """A slip in --derive should show before the work."""
+    from ..fitting.quantities import Vocabulary
 
-    vocabulary = Vocabulary(chosen.constraints.values, derived_rates(chosen))
+    vocabulary = Vocabulary.of(chosen)
     for text in quantities:
         vocabulary.parse(text)
 

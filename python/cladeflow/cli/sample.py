@@ -8,6 +8,7 @@ import click
 
 from ..errors import InputError
 from . import inputs, model, options, wording
+from .fit import refuse_slips
 
 
 @click.command()
@@ -42,7 +43,6 @@ def command(
 
     The exit status is 2 for a fault in the input, and 1 if the chains did not converge.
     """
-    from ..fitting.quantities import Vocabulary, derived_rates
     from ..likelihood.likelihood import Likelihood
     from ..posteriors.sampling import ROOT, sample
     from ..runtime import write_csv
@@ -51,9 +51,8 @@ def command(
     options.check_outputs(save, csv, overwrite=overwrite)
     data, root = inputs.read_data(given), inputs.read_root(given, ROOT)
     chosen = model.read_model(given, data.states if data.traits else None)
-    if derive:  # A slip should show before the work.
-        placed = Likelihood(chosen, data.trees[0], data.traits).model
-        list(map(Vocabulary(placed.constraints.values, derived_rates(placed)).parse, derive))
+    if derive:
+        refuse_slips(derive, Likelihood(chosen, data.trees[0], data.traits, root=root).model)
     settings = {name: value for name, value in given.items() if value is not None}
     trees: Any = data.trees if data.is_set else data.trees[0]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # The result says the same.

@@ -16,8 +16,7 @@ from ..fitting import summary
 from ..fitting.fitting import Fit
 from ..histories.history import Historic
 from ..histories.source import Source
-from ..models.process import Cached
-from ..runtime import Saveable
+from ..runtime import Cached, Saveable
 from ..search.search import SAME
 from .ladder import Nesting, chi_squared_tail, is_dependent, nesting
 

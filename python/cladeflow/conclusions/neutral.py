@@ -15,9 +15,9 @@ from ..histories.source import Source
 from ..likelihood.likelihood import Likelihood
 from ..models.clades import node_classes
 from ..models.expressions import evaluate
-from ..models.process import Cached, Process, Pulse
+from ..models.process import Process, Pulse
 from ..models.quasse import QuaSSE
-from ..runtime import derive_seed, random_stream
+from ..runtime import Cached, derive_seed, random_stream
 from ..simulation import Simulator
 from .clades import Clades
 

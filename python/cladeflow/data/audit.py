@@ -17,7 +17,7 @@ from .files import naming
 from .matching import match_rows, state_counts, values_of_rows
 from .numbers import as_number
 from .rows import Rows, settle
-from .states import Vocabulary, group_spellings, likely_slips
+from .states import LabelLookup, group_spellings, likely_slips
 from .traits import Traits, read_traits
 from .tree import Tree
 from .tree_files import open_trees
@@ -238,8 +238,8 @@ def _audit_column(audit: Audit, tree: Tree, traits: Traits, rows: Rows, states: 
     if not states:
         audit.faults += islice(likely_slips(counts), _SLIPS_SHOWN)
         states = tuple(group_spellings(counts))
-    vocabulary = Vocabulary(states, counts)
-    found = {cell: vocabulary.find(cell) for cell in counts}
+    lookup = LabelLookup(states, counts)
+    found = {cell: lookup.find(cell) for cell in counts}
     if respelt := [
         f"{cell!r} as {states[at]!r}" for cell, at in found.items() if at is not None and cell != states[at]
     ]:

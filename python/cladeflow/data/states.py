@@ -37,7 +37,7 @@ def _in_any_order(text: str) -> Hashable:
     return tuple(sorted(part.strip() for part in text.split("+")))
 
 
-class Vocabulary:
+class LabelLookup:
     """Looks cells up among some labels."""
 
     def __init__(self, labels: Sequence[str], cells: Iterable[str] = ()) -> None:
@@ -88,7 +88,7 @@ def group_spellings(counts: Mapping[str, int]) -> dict[str, list[str]]:
     """The states among these cells, in order, each in its commonest spelling and with all its spellings."""
     if len(counts) > MAX_STATES:
         raise InputError(too_many_states(len(counts)))
-    numbers = Vocabulary((), counts)
+    numbers = LabelLookup((), counts)
     spellings: dict[Hashable, list[str]] = {}
     for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
         number = numbers.number(cell)

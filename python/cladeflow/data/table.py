@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from ..errors import InputError
+from ..runtime import Rebuilt
 from .cells import cell_text, cell_texts
 from .states import alternatives, is_missing
 from .wording import quoted
@@ -22,7 +23,7 @@ _NAME_HEADING = re.compile("species|spp?|taxon|taxa|tips?|names?|label|id|binomi
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Rebuilt):
     """Columns of equal length. In a file the header, and any title above it, are still among the rows."""
 
     columns: tuple[_core.Texts, ...]
@@ -114,9 +115,6 @@ class Table:
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Table:
         return cls(**{**state, "columns": tuple(map(_core.Texts.from_state, state["columns"]))})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_state, (self._to_state(),)
 
 
 def _folded(name: str) -> str:

@@ -18,7 +18,7 @@ from .cells import cell_text, cell_texts
 from .files import naming
 from .numbers import read_numbers
 from .rows import Rows, settle
-from .states import MAX_STATES, Vocabulary, alternatives, is_missing, misspelt
+from .states import MAX_STATES, LabelLookup, alternatives, is_missing, misspelt
 from .table import Table, table_of
 from .table_files import read_table
 from .tree import Tree
@@ -36,20 +36,20 @@ class Recoding:
     new: tuple[str, ...]
 
     def apply(self, cells: list[str], decimal: str | None) -> list[str]:
-        vocabulary = Vocabulary(self.old, cells)
+        lookup = LabelLookup(self.old, cells)
 
         def recoded(cell: str) -> str:
-            if (found := vocabulary.find(cell)) is not None:
+            if (found := lookup.find(cell)) is not None:
                 return self.new[found]
             return _either(map(recoded, alternatives(cell))) if "|" in cell else cell
 
         if len(cells) <= MAX_STATES:
-            self._refuse_slips(vocabulary, {part for cell in cells for part in alternatives(cell)})
+            self._refuse_slips(lookup, {part for cell in cells for part in alternatives(cell)})
         return list(map(recoded, cells))
 
-    def _refuse_slips(self, vocabulary: Vocabulary, states: set[str]) -> None:
+    def _refuse_slips(self, lookup: LabelLookup, states: set[str]) -> None:
         """A slip in an old name would leave the state that was meant as one more of the model."""
-        found = {state: vocabulary.find(state) for state in sorted(states)}
+        found = {state: lookup.find(state) for state in sorted(states)}
         left = [state for state, at in found.items() if at is None and state not in self.new]
         for at in sorted(set(range(len(self.old))) - set(found.values())):
             if meant := misspelt(self.old[at], left):

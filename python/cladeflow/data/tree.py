@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
 from ..errors import InputError
-from ..runtime import PathLike, Saveable, resolve_seed
+from ..runtime import PathLike, Rebuilt, Saveable, resolve_seed
 from . import dating, foreign, writing
 from .wording import counted, listed, quoted
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 NO_MATCH, AMBIGUOUS = -1, -2
 
 
-class Tree(Saveable):
+class Tree(Rebuilt, Saveable):
     """A rooted tree with branch lengths. It never changes: each tool returns a new one.
 
     Arrays run by node number. Tips come first, in the order of `tip_names`, and every node's number is below
@@ -106,9 +106,6 @@ class Tree(Saveable):
     def _from_state(cls, state: dict[str, Any]) -> Tree:
         names = _core.Texts.from_state(state["names"])
         return cls.from_arrays(**{**state, "labels": dict(state["labels"]), "names": names})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_state, (self._to_state(),)
 
     def __eq__(self, other: object) -> bool:
         """Whether the numbering, names, labels and lengths are all the same."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .. import _core
 from ..errors import InputError
 from .rows import Rows
-from .states import MAX_STATES, Vocabulary, alternatives, is_missing, split_labels, too_many_states
+from .states import MAX_STATES, LabelLookup, alternatives, is_missing, split_labels, too_many_states
 from .traits import Traits, numbers_of
 from .wording import counted, listed, quoted
 
@@ -101,12 +101,12 @@ def _allowed_states(
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     if len(cells) > 16 * MAX_STATES:
         raise InputError(too_many_states(len(cells)))
-    vocabulary = Vocabulary(states, cells)
+    lookup = LabelLookup(states, cells)
     allowed, missing = np.zeros((len(cells), len(states)), dtype=bool), np.zeros(len(cells), dtype=bool)
     strangers: dict[str, list[int]] = {}
     for index, cell in enumerate(cells):
         for part in (cell,) if cell in states else alternatives(cell):
-            found = vocabulary.find(part) if part else None
+            found = lookup.find(part) if part else None
             if found is not None and is_missing(part) and rows.table.lines is not None:
                 raise InputError(
                     f"{part!r} marks an unknown value in a file, but is also a state of the model. Give the "
@@ -141,8 +141,8 @@ def _likelihood_columns(rows: Rows, labels: tuple[str, ...]) -> list[int] | None
     titles = [(rows.table.header or ())[column] for column in rows.columns]
     if rows.table.nested and not any(titles) and len(titles) == len(labels) > 1:
         return list(rows.columns)
-    vocabulary = Vocabulary(labels, titles)
-    found = [vocabulary.find(title) for title in titles]
+    lookup = LabelLookup(labels, titles)
+    found = [lookup.find(title) for title in titles]
     if None in found or len(set(found)) < len(found) or (len(found) == 1 and not rows.table.nested):
         return None
     return [rows.columns[found.index(label)] if label in found else -1 for label in range(len(labels))]

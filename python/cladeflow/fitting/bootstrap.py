@@ -162,7 +162,7 @@ class Bootstrap(Saveable):
                 name: getattr(self, name)
                 for name in ("n_replicates", "n_failed", "accepted", "sizes", "seeds")
             },
-            "failures": [{"replicate": each.number, "reason": str(each)} for each in self.failures],
+            "failures": [{"replicate": each.number, "message": str(each)} for each in self.failures],
             "notes": self.notes(level),
         }
 

@@ -29,7 +29,7 @@ from ..search.search import maximise, resume
 from ..search.space import Array, Problem, Summit
 from . import notes
 from .estimate import Estimate
-from .quantities import Vocabulary, derived_rates
+from .quantities import Vocabulary
 from .summary import Rows
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Fit(Estimate, Historic):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.model.constraints.values, derived_rates(self.model))
+        return Vocabulary.of(self.model)
 
     @cached_property
     def process(self) -> Process:

@@ -98,6 +98,10 @@ class Vocabulary:
         self.own, self.derived = own, derived
         self._exact = {str(name): value for name, value in (*derived.items(), *own.items())}
 
+    @classmethod
+    def of(cls, model: Model) -> Vocabulary:
+        return cls(model.constraints.values, derived_rates(model))
+
     def parse(self, text: Any) -> Value:
         """A name, or arithmetic on names."""
         if isinstance(text, str) and text in self._exact:

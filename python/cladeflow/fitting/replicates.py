@@ -17,9 +17,9 @@ from ..models import checks
 from ..models.clades import Clade, node_classes
 from ..models.custom import Written
 from ..models.model import Model
-from ..models.process import Cached, Process
+from ..models.process import Process
 from ..models.quasse import QuaSSE
-from ..runtime import random_stream, thread_count
+from ..runtime import Cached, random_stream, thread_count
 from ..search.space import Array
 from ..simulation import Simulation, Simulator
 

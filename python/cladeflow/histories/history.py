@@ -16,8 +16,8 @@ from ..likelihood.likelihood import Likelihood
 from ..likelihood.root import Root
 from ..models import checks
 from ..models.model import Model
-from ..models.process import Cached, Process
-from ..runtime import PathLike, Saveable, resolve_seed, thread_count
+from ..models.process import Process
+from ..runtime import Cached, PathLike, Saveable, resolve_seed, thread_count
 from . import history_files, through_time
 from .ancestral_values import COLUMNS, is_continuous, node_values
 from .event_counts import count_events

@@ -14,8 +14,7 @@ from ..data import Tree
 from ..data.wording import counted
 from ..errors import InputError
 from ..models import checks
-from ..models.process import Cached
-from ..runtime import PathLike, Saveable, random_stream, write_csv
+from ..runtime import Cached, PathLike, Saveable, random_stream, write_csv
 from .source import KINDS, Source
 
 if TYPE_CHECKING:

@@ -12,7 +12,8 @@ import numpy as np
 from .. import _core
 from ..likelihood.likelihood import Likelihood
 from ..models.clades import node_classes
-from ..models.process import Cached, Process
+from ..models.process import Process
+from ..runtime import Cached
 
 KINDS = ("transition", "pulse transition", "speciation", "unseen speciation")
 ALONG, AT_FOOT, CHANGES = slice(0, 5), slice(5, 10), slice(10, 13)

@@ -16,14 +16,14 @@ from ..models.model import Model
 from ..models.process import Process
 from ..models.quasse import ContinuousProcess, QuaSSE
 from ..models.recipe import labelled_tips
-from ..runtime import Saveable, thread_count
+from ..runtime import Rebuilt, Saveable, thread_count
 from .grids import grid_parts, rooted
 from .root import Root
 
 _FLOAT = np.dtype(np.float64)
 
 
-class Likelihood(Saveable):
+class Likelihood(Rebuilt, Saveable):
     """The log-likelihood as a function of a model's free parameters, on their natural scale.
 
     Attributes:
@@ -135,9 +135,6 @@ class Likelihood(Saveable):
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Likelihood:
         return cls(**state)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_state, (self._to_state(),)
 
     def __repr__(self) -> str:
         fossils = f" ({np.count_nonzero(self.tree.tip_ages):,} fossils)" if self.model.has_fossils else ""

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from ..errors import InputError
+from ..runtime import Cached
 from . import checks
 from .expressions import (
     AGE,
@@ -29,7 +30,7 @@ from .family import NO_TRAIT, Family
 from .model import Model
 from .names import ADDED_RATES, Name
 from .parameters import Quantity, own_quantity
-from .process import Cached, Process
+from .process import Process
 from .steps import Lookup
 
 

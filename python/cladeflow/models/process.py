@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from .. import _core
 from ..errors import InputError
+from ..runtime import Cached
 from . import checks, rates
 from .clades import Clade
 from .expressions import Expression, Value, evaluate, is_number, substitute
@@ -35,15 +36,6 @@ class Pulse:
         object.__setattr__(self, "age", checks.number(self.age, "The age of a pulse", 0))
         if self.age == 0:
             raise InputError("A pulse must be older than the present. For losses at age 0, use sampling.")
-
-
-class Cached:
-    """Pickles a dataclass by its fields, and so without what `cached_property` has kept."""
-
-    __dataclass_fields__: ClassVar[dict[str, Any]]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,7 +12,7 @@ import numpy as np
 from .. import _core
 from ..data import TipData, Tree, match_traits
 from ..errors import InputError
-from ..runtime import Saveable, fingerprint
+from ..runtime import Cached, Saveable, fingerprint
 from . import checks, placement, vectors
 from .clades import Clade
 from .compiler import compile_process
@@ -21,7 +21,7 @@ from .expressions import Expression, Value, evaluate, parameter
 from .family import NO_TRAIT, Family
 from .names import Name, UnfinishedError
 from .parameters import QUANTITIES, RANGES, Parameter, Quantity
-from .process import Cached, Process
+from .process import Process
 from .sampling import Richness, Sampling
 from .steps import Feature, Fossils, Lookup, Split, Step
 

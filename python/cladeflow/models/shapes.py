@@ -13,10 +13,10 @@ import numpy as np
 
 from ..data import Curve
 from ..errors import InputError
+from ..runtime import Cached
 from . import checks, rates
 from .expressions import AGE, Value, apply, timed
 from .parameters import Quantity, own_quantity
-from .process import Cached
 
 
 class Shape:

@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..fitting import notes
 from ..fitting.estimate import Asked, labelled, quantile
 from ..fitting.fitting import conventions
-from ..fitting.quantities import Vocabulary, derived_rates
+from ..fitting.quantities import Vocabulary
 from ..fitting.summary import interval_records, interval_table, page, table
 from ..histories.history import Historic
 from ..histories.source import Source
@@ -24,8 +24,7 @@ from ..likelihood.likelihood import Likelihood
 from ..likelihood.root import Root
 from ..models.expressions import evaluate
 from ..models.model import Model
-from ..models.process import Cached
-from ..runtime import Saveable, merged_seeds, random_stream
+from ..runtime import Cached, Saveable, merged_seeds, random_stream
 from ..runtime.chains import Chains
 from ..search.space import Array
 from .priors import Prior
@@ -83,7 +82,7 @@ class Sampled(Cached, Saveable, ABC):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.model.constraints.values, derived_rates(self.model))
+        return Vocabulary.of(self.model)
 
     def values(self, quantity: str) -> Array:
         """A parameter, a derived rate, or arithmetic on those, at each of `draws`.

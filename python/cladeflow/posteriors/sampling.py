@@ -20,8 +20,8 @@ from ..likelihood.root import Root
 from ..models import checks, vectors
 from ..models.model import Model
 from ..models.parameters import Parameter
-from ..models.process import Cached
 from ..runtime import (
+    Cached,
     PathLike,
     derive_seed,
     random_stream,

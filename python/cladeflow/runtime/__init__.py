@@ -6,15 +6,18 @@ from .failure import Failure, all_results, split_by_number, split_failures
 from .files import PathLike, atomic_write
 from .fingerprint import fingerprint
 from .merging import merged_seeds
+from .pickling import Cached, Rebuilt
 from .saving import Saveable, load
 from .seeds import derive_seed, random_stream, resolve_seed
 from .tasks import run_tasks
 from .threads import thread_count
 
 __all__ = [
+    "Cached",
     "Checkpoint",
     "Failure",
     "PathLike",
+    "Rebuilt",
     "Saveable",
     "all_results",
     "atomic_write",

@@ -28,7 +28,7 @@ Functions = Mapping[str, Callable[..., Any]]
 class Saveable:
     """Gives `save` to a frozen dataclass of plain values, arrays, frames and other dataclasses of ours.
 
-    Any other class defines `_to_state(self) -> dict` and the class method `_from_state(state)`.
+    Any other class defines `_to_state` and `_from_state`, as in `Rebuilt`.
     """
 
     __slots__ = ()

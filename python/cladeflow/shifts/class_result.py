@@ -271,9 +271,6 @@ class RateShifts(RateTables, Historic):
         widened[:, :2, 1] = widened[:, :2, 1].clip(0)
         return widened
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
-
 
 def _source(tree: Tree, fractions: Fractions, classes: RateClasses) -> Source:
     return Source.at(Likelihood(classes.process(dict(fractions)), tree, root=ROOT), [()])

@@ -13,8 +13,7 @@ from ..data import Tree
 from ..data.preorder import Preorder
 from ..histories.through_time import RATES
 from ..models import checks
-from ..models.process import Cached
-from ..runtime import Saveable
+from ..runtime import Cached, Saveable
 from ..simulation import Simulation, simulate
 from .rate_classes import LEVELS, SPREAD, RateClasses
 from .tables import describe_clades

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from .. import _core
 from ..data.preorder import Preorder
 from ..errors import InputError
+from ..runtime import Cached
 from .prior import RatePrior
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ MOST_RATE_TIMES_AGE = 1e6
 
 
 @dataclass(frozen=True, eq=False)
-class RegimeModel:
+class RegimeModel(Cached):
     """Everything that decides the posterior.
 
     An event is a row of position in preorder, age, birth, death and trend. The root's comes first.
@@ -41,9 +42,6 @@ class RegimeModel:
     min_clade_size: int = 1
     prior_only: bool = False
     refinement: int = 1
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def order(self) -> Preorder:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data.preorder import Preorder
 from ..histories.through_time import POINTS, clade_ages, rate_table
-from ..runtime import Saveable
+from ..runtime import Cached, Saveable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +24,7 @@ LEAST_PROBABILITY = 0.05
 """A very short branch can have a high Bayes factor and still almost surely no shift."""
 
 
-class RateTables(Saveable, ABC):
+class RateTables(Cached, Saveable, ABC):
     """The base of a result. A model supplies arrays, and this gives them their names and shape.
 
     Arrays of rates have the axes (row, rate, statistic): the rates are `RATES`, and the statistics are the
@@ -67,9 +67,6 @@ class RateTables(Saveable, ABC):
     @cached_property
     def _preorder(self) -> Preorder:
         return Preorder(self.tree)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
 
     @cached_property
     def tip_rates(self) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from ..data.wording import counted
 from ..errors import InputError
 from ..models.clades import Clade
 from ..models.process import Process
-from ..runtime import Saveable
+from ..runtime import Rebuilt, Saveable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .simulator import Simulator
 
 
-class Simulation(Saveable):
+class Simulation(Rebuilt, Saveable):
     """A tree, what its tips show, and the truth behind both."""
 
     _saved: ClassVar[tuple[str, ...]] = (
@@ -168,9 +168,6 @@ class Simulation(Saveable):
         simulation = cls.__new__(cls)
         vars(simulation).update({name: state[name] for name in cls._saved})
         return simulation
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_state, (self._to_state(),)
 
     def __repr__(self) -> str:
         tree, states = self.tree, self.process.states

@@ -14,9 +14,9 @@ from ..data import TipData, Tree
 from ..errors import InputError
 from ..models import checks
 from ..models.clades import node_classes
-from ..models.process import Cached, Process
+from ..models.process import Process
 from ..models.quasse import ContinuousProcess
-from ..runtime import resolve_seed, thread_count
+from ..runtime import Cached, resolve_seed, thread_count
 from .continuous import ContinuousSimulation, Lattice
 from .plan import checked_tree, plan_trees, root_weights
 from .result import Simulation
