@@ -100,3 +100,30 @@ def test_a_tree_with_no_time_or_no_split_is_refused():
     with pytest.raises(cf.InputError, match="one tip"):
         cf.loglik(process, lone)
     assert cf.loglik(process, lone, root=cf.Root(condition="stem")) == pytest.approx(-1.5)
+
+
+def test_a_part_that_holds_only_fossils_keeps_their_ages():
+    tree = cf.Tree.from_newick("((a:4,b:4):6,((c:2,d:2):1,e:1):4);")
+    for part in (tree.clade(["c", "e"]), tree.keep_tips([*"cde"]), tree.drop_tips([*"ab"])):
+        assert dict(zip(part.tip_names, part.tip_ages, strict=True)) == {"c": 3, "d": 3, "e": 5}
+        assert len(part.fossil_names()) == 3
+    with pytest.raises(cf.InputError, match="No tip reaches the present"):
+        tree.keep_tips([*"cd"]).dated()
+    assert cf.Tree.from_newick("((a:1,b:1):1,long:3);").drop_tips(["long"]).dated().root_age == 1
+
+
+@pytest.mark.parametrize("living", [None, ["a", "b"]])
+def test_a_named_one_child_node_may_be_a_sampled_ancestor(living):
+    process = cf.Process(["x"], birth=1, death=0.2, fossil_rate=0.3)
+    tree = cf.Tree.from_newick("((a:1)f:1,b:2);", living=living)
+    with pytest.raises(cf.InputError, match="ancestors_as_tips"):
+        cf.loglik(process, tree)
+    expected = cf.loglik(process, cf.Tree.from_newick("((a:1,f:0):1,b:2);"))
+    assert cf.loglik(process, tree.ancestors_as_tips()) == pytest.approx(expected)
+    assert tree.ancestors_as_tips().fossil_names() == ["f"]
+
+
+def test_a_root_that_is_a_sampled_ancestor_is_no_split():
+    # With no death the lineage surely survives, and has one split in its 3 units of time.
+    process, tree = cf.Process(["x"], birth=2, fossil_rate=0.3), cf.Tree.from_newick("((a:1,b:1):1,f:0);")
+    assert cf.loglik(process, tree) == pytest.approx(np.log(0.3 * 2) - 3 * 2.3)

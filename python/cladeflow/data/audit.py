@@ -61,12 +61,13 @@ def audit_files(
     fossils: bool = False,
     living: Iterable[str] | None = None,
     youngest_age: float | None = None,
+    ancestor_nodes: bool = False,
     recode: Mapping[str, Sequence[str]] | None = None,
     **table_options: Any,
 ) -> Audit:
     """Checks every tree of a file, and a table against the first. The options are those of the readers."""
     audit, tree = Audit(), None
-    dating = _Dating(fossils, living, youngest_age)
+    dating = _Dating(fossils, living, youngest_age, ancestor_nodes)
     with audit.noting_fault():
         file = open_trees(tree_path)
         with audit.noting_fault(tree_path):
@@ -92,11 +93,12 @@ class _Dating:
     fossils: bool
     living: Iterable[str] | None
     youngest_age: float | None
+    ancestor_nodes: bool
 
 
 def _audit_tree(audit: Audit, file: _core.TreeFile, index: int, dating: _Dating) -> Tree:
     core, faults = file.read(index)
-    tree = Tree(core)
+    tree = Tree(core).ancestors_as_tips() if dating.ancestor_nodes and not faults else Tree(core)
     audit.faults += faults
     audit.counts["tips"] = tree.n_tips
     children = tree.daughter_counts()

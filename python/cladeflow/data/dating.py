@@ -53,6 +53,12 @@ def repaired_if_possible(tree: Tree) -> Tree:
 def with_fossils(tree: Tree) -> Tree:
     """The tree with living tips at age 0 and fossils above it, if there is no doubt which is which."""
     gaps = tree.tip_ages
+    if named := named_one_child_nodes(tree):
+        raise InputError(
+            f"The tree has {counted(len(named), 'named node')} with one child: {listed(named.values())}. "
+            "Some programs write sampled ancestors so. If they are fossils, use tree.ancestors_as_tips(). If "
+            "not, remove them with tree.keep_tips(tree.tip_names)."
+        )
     if tree.core.has_given_ages:
         living = gaps <= _ARITHMETIC * tree.root_age
     else:
@@ -64,6 +70,35 @@ def with_fossils(tree: Tree) -> Tree:
                 "with living=[...], or give the age of the youngest tip with youngest_age=."
             )
     return tree._with_tip_ages(np.where(living, 0.0, gaps)) if gaps[living].any() else tree
+
+
+def named_one_child_nodes(tree: Tree) -> dict[int, str]:
+    labels = tree.labels
+    children = np.bincount(tree.parents[:-1] if labels else [])
+    return {node: label for node, label in labels.items() if children[node] == 1}
+
+
+def ancestors_as_tips(tree: Tree) -> Tree:
+    named, arrays = named_one_child_nodes(tree), tree.to_arrays()
+    if "ages" in arrays:
+        arrays["ages"] = np.append(tree.ages, tree.ages[list(named)])
+    else:
+        arrays["lengths"] = np.append(tree.lengths, np.zeros(len(named)))
+    arrays["parents"] = np.array([*tree.parents.tolist(), *named])
+    arrays["names"] = [*tree.tip_names, *named.values()]
+    arrays["labels"] = {node: label for node, label in tree.labels.items() if node not in named}
+    return tree.from_arrays(**arrays)
+
+
+def keeping_present(part: Tree, whole: Tree, youngest: float) -> Tree:
+    """A part of a tree, whose youngest tip has this age in the whole. Fossils alone do not become living."""
+    if whole.core.has_given_ages or youngest <= CLEAR_GAP * whole.root_age:
+        return part
+    # A lone tip at the present may only have run past the others.
+    is_shown = np.count_nonzero(whole.tip_ages <= CLEAR_GAP * whole.root_age) > 1
+    if is_shown and youngest > _rounding_bounds(whole, CLEAR_GAP, MAX_DECLARED_GAP).max():
+        return anchor(part, None, youngest)
+    return part
 
 
 def from_first_split(tree: Tree) -> Tree:
@@ -176,6 +211,8 @@ def _likely_cause(tree: Tree) -> str:
         if overshoot:
             return f"Most tips end together, and these run past them: {overshoot}. Mend or drop them."
     fossils = "If they are fossils, use a model with .fossils(), or drop them."
+    if gaps.min() > 0:
+        return f"No tip reaches the present. {fossils} If alive, use tree.with_present(youngest_age=0)."
     if gaps.max() <= MAX_DECLARED_GAP:
         return (
             f'If lengths were coarsely rounded and all tips are alive, read it with living="all". {fossils}'

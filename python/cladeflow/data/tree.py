@@ -256,17 +256,25 @@ class Tree(Rebuilt, Saveable):
         )
         if node < self.n_tips:
             raise InputError(f"{self.tip_name(node)!r} is a single tip. A clade needs an internal node.")
-        return Tree(self.core.clade(node))
+        clade = Tree(self.core.clade(node))
+        return dating.keeping_present(clade, self, float(self.ages[node]) - clade.root_age)
 
     def keep_tips(self, names: Iterable[str]) -> Tree:
         """The tree that joins the named tips, rooted at their common ancestor, with no one-child nodes."""
-        return Tree(self.core.keep_tips(self.tips(names)))
+        return self._joining(self.tips(names))
 
     def drop_tips(self, names: Iterable[str]) -> Tree:
         """As `keep_tips`, for all tips but these."""
         kept = np.ones(self.n_tips, dtype=bool)
         kept[self.tips(names)] = False
-        return Tree(self.core.keep_tips(np.flatnonzero(kept)))
+        return self._joining(np.flatnonzero(kept))
+
+    def _joining(self, tips: NDArray[np.int64]) -> Tree:
+        return dating.keeping_present(Tree(self.core.keep_tips(tips)), self, float(self.ages[tips].min()))
+
+    def ancestors_as_tips(self) -> Tree:
+        """The tree with each named one-child node as a sampled ancestor: a tip on an edge of length 0."""
+        return dating.ancestors_as_tips(self)
 
     def resolve_polytomies(self, seed: int | None = None) -> Tree:
         """The tree with each polytomy split by edges of length 0, joining random pairs of its children."""

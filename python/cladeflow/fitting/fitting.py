@@ -135,7 +135,8 @@ class Fit(Estimate, Historic):
 
 
 def conventions(likelihood: Likelihood) -> list[str]:
-    model, root = likelihood.model, likelihood.root
+    model = likelihood.model
+    root = likelihood.root if model.is_mk else likelihood.root.on(likelihood.tree)
     weights = f"{root.weights} weights" if isinstance(root.weights, str) else f"weights {root.weights}"
     condition = (
         "not conditioned" if model.is_mk or root.condition == "none" else f"conditioned by {root.condition}"

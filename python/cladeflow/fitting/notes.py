@@ -11,7 +11,7 @@ import numpy as np
 from .. import _core
 from ..data import TipData
 from ..data.wording import counted, listed
-from ..likelihood.likelihood import Likelihood
+from ..likelihood.likelihood import Likelihood, sampled_ancestors
 from ..models.expressions import depends_on_age
 from ..models.process import Process
 from ..models.quasse import QuaSSE
@@ -91,6 +91,15 @@ def about_data(likelihood: Likelihood) -> Iterator[str]:
         fossils = likelihood.fossil_names
         which = f": {listed(fossils)}. fossil_names lists them all" if fossils else ""
         yield f"{counted(len(fossils), 'tip')} of {likelihood.tree.n_tips:,} taken as fossils{which}."
+        if (
+            fossils
+            and likelihood.model.ancestors_recorded is None
+            and not sampled_ancestors(likelihood.tree).any()
+        ):
+            yield (
+                "The tree shows no sampled ancestors, so the likelihood allows for any that it left out, and "
+                "the fossil rate is only weakly identified. If there are none, use .fossils(ancestors=True)."
+            )
 
 
 def rates_are_confounded(likelihood: Likelihood) -> bool:

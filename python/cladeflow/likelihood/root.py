@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -87,20 +87,30 @@ class Root:
             raise InputError(f"The root weights {given} do not fit the states {checks.listing(states)}.")
         return list(weights / weights.sum())
 
-    def keywords(self, process: Process, tree: Tree) -> dict[str, Any]:
-        """What the core needs to know."""
-        stem_age = None
-        if tree.n_tips == 1 and self.condition in ("madfitz", "herr_als") and not process.is_mk:
+    def on(self, tree: Tree) -> Root:
+        """The treatment that holds on a dated tree. A root that is a sampled ancestor starts one lineage."""
+        if self.condition not in ("madfitz", "herr_als"):
+            return self
+        if tree.n_tips == 1:
             raise InputError(
                 'The tree has one tip, and so no split at its root to condition on. Use condition="stem".'
             )
-        if self.condition == "stem" and not process.is_mk:
-            stem_age = tree.root_age + tree.root_edge if self.stem_age is None else self.stem_age
+        daughters = np.flatnonzero(tree.parents == tree.n_nodes - 1)
+        if np.count_nonzero((daughters >= tree.n_tips) | (tree.ages[daughters] < tree.root_age)) > 1:
+            return self
+        return replace(self, condition="stem", stem_age=tree.root_age)
+
+    def keywords(self, process: Process, tree: Tree) -> dict[str, Any]:
+        """What the core needs to know."""
+        root = replace(self, condition="none", stem_age=None) if process.is_mk else self.on(tree)
+        stem_age = None
+        if root.condition == "stem":
+            stem_age = tree.root_age + tree.root_edge if root.stem_age is None else root.stem_age
             if stem_age < tree.root_age:
                 raise InputError(f"stem_age is {stem_age:g}, but the root is older, at {tree.root_age:g}.")
         return {
             "root_weights": self.weights_for(process),
-            "condition": "none" if process.is_mk else self.condition,
+            "condition": root.condition,
             "stem_age": stem_age,
             "oldest_age": self.oldest_age,
         }
