@@ -131,3 +131,24 @@ def test_a_slip_shows_before_the_search(tmp_path, arguments, message):
     (tmp_path / "faulty.py").write_text("def model(birth=1.0):\n    return 1 / 0\n")
     assert message in run(f"fit tree.nwk {arguments} --checkpoint work", 2).stderr
     assert not (tmp_path / "work").exists()
+
+
+def test_a_saved_model_gets_its_function_back(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import math\nimport cladeflow as cf\n"
+        "def yule(log_birth=0.0):\n    return cf.Process(['x'], birth=math.exp(log_birth))\n"
+    )
+    run("fit tree.nwk --model slow.py:yule --starts 1 --save slow")
+    assert "--function" in run("bootstrap slow -n 2", 2).stderr
+    assert "2 replicates, 0 failed" in run("bootstrap slow -n 2 --function slow.py:yule").stdout
+    run("history slow --function slow.py:yule")
+
+
+def test_a_window_and_ancestor_nodes(small, tmp_path):
+    found = record("tree.nwk --sampling 1 --trend birth=linear --curve curve.csv --window 10 --starts 1")
+    model = cf.BirthDeath(sampling=1).vary("birth", cf.Trend("linear", CURVE, window=10))
+    assert found["loglik"] == pytest.approx(cf.Likelihood(model, small.tree)(found["params"]))
+    (tmp_path / "nodes.nwk").write_text("(((a:1,b:1):1)f:1,c:3);")
+    assert "--ancestor-nodes" in run("fit nodes.nwk --sampling 1 --fossils", 2).stderr
+    assert record("nodes.nwk --sampling 1 --fossils --ancestor-nodes")["fossils"] == ["f"]
+    assert "1 fossil" in run("check nodes.nwk --fossils --ancestor-nodes").stdout

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from . import options
+from . import options, scripts
 
 
 @click.command()
@@ -13,6 +13,7 @@ from . import options
 @click.option("-n", "--replicates", type=click.IntRange(39), default=499, help="Default: 499.")
 @click.option("--band", type=float, help="Sizes lie within a factor 1 + BAND of the tree's. Default: 0.1.")
 @options.run
+@scripts.functions
 @options.output
 def command(file: Path, as_json: bool, save: Path | None, overwrite: bool, **given: Any) -> None:
     """Simulate from a fit, and show where the real tree and traits fall among the replicates.
@@ -24,7 +25,7 @@ def command(file: Path, as_json: bool, save: Path | None, overwrite: bool, **giv
     from ..runtime import load
 
     options.check_outputs(save, overwrite=overwrite)
-    loaded = load(file)
+    loaded = load(file, functions=given.pop("functions"))
     loaded = getattr(loaded, "comparison", loaded)  # That of a report.
     result = adequacy(loaded.best if isinstance(loaded, Comparison) else loaded, **given)
     if save:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ..errors import InputError
-from . import options, wording
+from . import options, scripts, wording
 
 
 @click.command()
@@ -17,6 +17,7 @@ from . import options, wording
 @options.level
 @options.derive
 @options.run
+@scripts.functions
 @options.output
 def command(
     file: Path,
@@ -36,7 +37,7 @@ def command(
     from ..runtime import load
 
     options.check_outputs(save, overwrite=overwrite)
-    result = load(file)
+    result = load(file, functions=run.pop("functions"))
     given = {name: value for name, value in run.items() if value is not None}
     if isinstance(result, Estimate):
         for text in derive:  # A slip should show before the work.

@@ -17,6 +17,7 @@ from . import BadInput, options, reading, wording
 @reading.layout
 @click.option("--fossils", is_flag=True, help="Check for a model with fossil tips.")
 @reading.present
+@reading.ancestor_nodes
 @options.as_json
 def command(tree: Path, table: Path | None, states: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """List every fault in a tree and a table, and every repair that an analysis would make.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from . import options, wording
+from . import options, scripts, wording
 
 if TYPE_CHECKING:
     from ..histories.history import History
@@ -33,6 +33,7 @@ MOST_BRANCH_EVENTS = 10_000_000
 @click.option("--out", type=options.FOLDER, help="A folder for the tables and annotated trees.")
 @options.seed
 @options.threads
+@scripts.functions
 @options.output
 def command(
     file: Path,
@@ -86,7 +87,9 @@ def command(
         wording.echo(history.describe(hidden=hidden) + (f"\n\n{drawn}" if drawn else ""))
 
 
-def _read(file: Path, clade: str | None, draws: int | None, threads: int | None) -> "History":
+def _read(
+    file: Path, functions: dict[str, Any], clade: str | None, draws: int | None, threads: int | None
+) -> "History":
     from dataclasses import replace
 
     from ..fitting.joint import JointFit
@@ -94,7 +97,7 @@ def _read(file: Path, clade: str | None, draws: int | None, threads: int | None)
     from ..models import checks
     from ..runtime import load
 
-    result = load(file)
+    result = load(file, functions=functions)
     result = getattr(result, "comparison", result)  # That of a report.
     if isinstance(result, JointFit):
         result = result.histories[checks.choice(clade, "For a joint fit, --clade", result.clades)]

@@ -24,6 +24,7 @@ files = options.together(
     click.option(
         "--resolve-polytomies", type=click.IntRange(0), metavar="SEED", help="Resolve them at random."
     ),
+    reading.ancestor_nodes,
 )
 """Read by `read_data`."""
 
@@ -87,6 +88,8 @@ def read_data(given: dict[str, Any]) -> Data:
                 "with --all-trees where the command has it."
             )
         trees = [trees[index or 0]]
+    if given.pop("ancestor_nodes"):
+        trees = [tree.ancestors_as_tips() for tree in trees]
     if (seed := given.pop("resolve_polytomies")) is not None:
         trees = [tree.resolve_polytomies(seed) for tree in trees]
     table, column, unknown = given.pop("table"), given.pop("column"), given.pop("unknown")

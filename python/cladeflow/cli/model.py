@@ -1,13 +1,13 @@
 """A model from flags, a TOML file or a user's function. Each reader pops its options from `given`."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import InputError
 from .options import EXISTING_FILE, together
+from .scripts import taken_from
 
 if TYPE_CHECKING:
     from ..models.model import Model
@@ -59,6 +59,9 @@ flags = together(
     _repeated("--epochs", "RATE=AGES", "Let a rate change at these ages, given with commas."),
     _repeated("--trend", "RATE=FORM", "Let a rate follow a linear or exponential trend."),
     click.option("--curve", type=EXISTING_FILE, help="Ages and values that trends follow, in place of age."),
+    click.option(
+        "--window", type=float, help="Follow the curve's mean in windows this wide, which is quicker."
+    ),
     _repeated("--pulse", "NAME=AGE", "Add a mass extinction."),
     click.option("--fossils", is_flag=True, help="Take tips above the present as fossils."),
     click.option("--miscoding", is_flag=True, help="Fit the chance that a tip's state is wrong."),
@@ -140,29 +143,16 @@ def read_model(given: dict[str, Any], find_states: Callable[[], Any] | None = No
 
 
 def _from_script(name: str, flags: list[str]) -> "Model":
-    import runpy
-    import traceback
-
     from ..models.custom import Custom
     from ..models.model import Model
 
-    path, _, function = name.rpartition(":")
+    path = name.rpartition(":")[0]
     if flags:
         raise InputError(
             f"--{flags[0].replace('_', '-')} does not apply to your own model. Set it in {path}."
         )
-    if not Path(path).is_file():
-        raise InputError(f"There is no file {path}.")
-    try:
-        found = runpy.run_path(path).get(function)
-        if found is not None:
-            return found if isinstance(found, Model) else Custom(found)
-    except Exception as error:
-        lines = [
-            f", line {at.lineno}" for at in traceback.extract_tb(error.__traceback__) if at.filename == path
-        ]
-        raise InputError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from None
-    raise InputError(f"{path} defines no {function}. Name a model, or a function that returns a process.")
+    with taken_from(name) as found:
+        return found if isinstance(found, Model) else Custom(found)
 
 
 def _extended(model: "Model", given: dict[str, Any]) -> "Model":
@@ -175,12 +165,14 @@ def _extended(model: "Model", given: dict[str, Any]) -> "Model":
         model = model.pulse(name, number(age, "--pulse"))
     for rate, ages in pairs(given.pop("epochs"), "--epochs"):
         model = model.vary(rate, Epochs([number(age, "--epochs") for age in listed(ages)]))
-    trends, path = given.pop("trend"), given.pop("curve")
+    trends, path, window = given.pop("trend"), given.pop("curve"), given.pop("window")
     if path and not trends:
         raise InputError("--curve needs a rate that follows it, as in --trend birth=exponential.")
+    if window is not None and not path:
+        raise InputError("--window needs a --curve to average.")
     curve = read_curve(path) if path else None
     for rate, form in pairs(trends, "--trend"):
-        model = model.vary(rate, Trend(form, curve))
+        model = model.vary(rate, Trend(form, curve, window))
     return model
 
 

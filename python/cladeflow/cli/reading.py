@@ -30,3 +30,8 @@ layout = together(
     click.option("--sheet", help="The sheet of a workbook that has several tables."),
 )
 """Passes `tip_column`, `decimal` and `sheet`, for `read_traits`."""
+
+
+ancestor_nodes = click.option(
+    "--ancestor-nodes", is_flag=True, help="Take named one-child nodes as sampled ancestors."
+)

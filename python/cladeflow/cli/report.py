@@ -9,7 +9,7 @@ import click
 from ..errors import InputError
 from . import compare, inputs, model, options
 
-_AUDITED = ("living", "youngest_age", "unknown", "recode", "tip_column", "decimal", "sheet")
+_AUDITED = ("ancestor_nodes", "living", "youngest_age", "unknown", "recode", "tip_column", "decimal", "sheet")
 
 
 @click.command()

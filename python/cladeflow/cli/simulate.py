@@ -64,9 +64,8 @@ def command(
             _write(simulation, own, clades)
             tree, files = simulation.tree, {name: str(path) for name, path in own.items()}
             states = {} if simulator.lattice else simulation.tip_data.counts
-            records.append(
-                {"n_tips": tree.n_tips, "root_age": tree.root_age, "states": states, "files": files}
-            )
+            ages = {"root_age": tree.root_age, "youngest_age": float(tree.tip_ages.min())}
+            records.append({"n_tips": tree.n_tips, **ages, "states": states, "files": files})
             progress.advance()
     if as_json:
         options.print_json({"seed": seed, "replicates": records})
