@@ -193,3 +193,27 @@ def test_positions_are_not_taken_for_numbered_tips():
     for traits in (states, states.to_frame()):
         with pytest.raises(cf.InputError, match="positions"):
             cf.match_traits(star(["1", "2", "3"]), traits)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: cf.read_tree(TREE),
+        lambda: cf.read_traits(frame(x=1)),
+        lambda: cf.load(None),
+        lambda: TREE.write(None),
+        lambda: TREE.save(None),
+        lambda: cf.fit(cf.BirthDeath(sampling=1), TREE, checkpoint=True),
+        lambda: cf.Tree.from_newick(b"(a:1,b:1);"),
+        lambda: TREE.with_present(youngest_age="66"),
+        lambda: TREE.keep_tips(2),
+        lambda: TREE.lineages("x"),
+        lambda: cf.Traits.from_object(by_tip(1, 2)).cut(["low"], "ab"),
+        lambda: cf.Traits.from_object(by_tip(1, 2)).cut([1], 2),
+        lambda: cf.Traits.from_object(by_tip(1, 2)).recode(["a", "b"]),
+        lambda: cf.HiSSE(["a", "b"], sampling=1, dual="false"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_an_input_error(call):
+    with pytest.raises(cf.InputError):
+        call()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -121,8 +122,10 @@ def from_first_split(tree: Tree) -> Tree:
 
 def anchor(tree: Tree, living: Iterable[str] | None, youngest_age: float | None) -> Tree:
     """The tree with its ages fixed by the user's word on which tips are alive, or how old the youngest is."""
-    if youngest_age is not None and not 0 <= youngest_age < np.inf:
-        raise InputError(f"youngest_age is {youngest_age}. Give a time before the present, 0 or more.")
+    if youngest_age is not None and not (
+        isinstance(youngest_age, Real) and 0 <= float(youngest_age) < np.inf
+    ):
+        raise InputError(f"youngest_age is {youngest_age!r}. Give a time before the present, 0 or more.")
     if living is not None:
         everyone = isinstance(living, str) and living == "all"
         tips = np.arange(tree.n_tips) if everyone else tree.tips(living)

@@ -10,11 +10,10 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO
 
 from ..errors import InputError
-from ..runtime import PathLike
+from ..runtime import PathLike, as_path
 
 MAX_FILE_BYTES = 2 << 30
 _CHUNK = 4 << 20
@@ -24,9 +23,10 @@ _DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, Ru
 
 def read_bytes(path: PathLike) -> bytes:
     """The content of a file, decompressed if it is gzip, bzip2, xz, or a zip of one file."""
+    place = as_path(path)
     with naming(path):
         try:
-            with Path(path).expanduser().open("rb") as file:
+            with place.open("rb") as file:
                 source = file if file.seekable() else io.BytesIO(_read_pipe(file))
                 with _unpacked(source) as stream:
                     if stream is not source:

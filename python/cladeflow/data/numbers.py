@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
 from ..errors import InputError
@@ -60,3 +60,10 @@ def _decimal_mark(cells: Sequence[str]) -> str:
             'or decimal=".", or write the numbers with a decimal point and no grouping.'
         )
     return "," if comma else "."
+
+
+def as_floats(values: ArrayLike, what: str) -> NDArray[np.float64]:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be numbers, not {values!r}.") from None

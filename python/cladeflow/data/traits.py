@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..runtime import PathLike, Saveable, write_csv
 from .cells import cell_text, cell_texts
 from .files import naming
-from .numbers import read_numbers
+from .numbers import as_floats, read_numbers
 from .rows import Rows, settle
 from .states import MAX_STATES, LabelLookup, alternatives, is_missing, misspelt
 from .table import Table, table_of
@@ -143,6 +143,8 @@ class Traits(Saveable):
         States that are not listed stay as they are, and so do unknown values. An ambiguous value is recoded
         part by part.
         """
+        if not hasattr(groups, "items"):
+            raise InputError(f"recode takes a dict from each new state to its old ones, not {groups!r}.")
         pairs = {
             (cell_text(old), cell_text(new)): None for new, olds in groups.items() for old in _several(olds)
         }
@@ -158,8 +160,10 @@ class Traits(Saveable):
         Args:
             edges: The rising edges between the bins, one fewer than the labels; or with both outer edges too.
         """
+        if not isinstance(labels, Iterable):
+            raise InputError(f"labels must be a list with a name for each bin, not {labels!r}.")
         names = tuple(map(cell_text, labels))
-        bounds = tuple(np.atleast_1d(np.asarray(edges, dtype=float)).tolist())
+        bounds = tuple(as_floats(edges, "The edges").ravel().tolist())
         if len(bounds) == len(names) - 1:
             bounds = (-np.inf, *bounds, np.inf)
         if (

@@ -13,6 +13,7 @@ from .. import _core
 from ..errors import InputError
 from ..runtime import PathLike, Rebuilt, Saveable, resolve_seed
 from . import dating, foreign, writing
+from .numbers import as_floats
 from .wording import counted, listed, quoted
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ class Tree(Rebuilt, Saveable):
         cls, text: str, *, living: Iterable[str] | None = None, youngest_age: float | None = None
     ) -> Tree:
         """The one tree in a Newick or NEXUS text. The options are those of `with_present`."""
+        if not isinstance(text, str):
+            raise InputError(f"Expected text, not {type(text).__name__}. For a file, use cf.read_tree(path).")
         file = _core.TreeFile(text.encode(errors="surrogatepass"))
         if len(file) > 1:
             raise InputError(f"The text holds {len(file):,} trees. Give one, or use cf.read_trees on a file.")
@@ -282,7 +285,7 @@ class Tree(Rebuilt, Saveable):
 
     def lineages(self, ages: ArrayLike) -> NDArray[np.int64]:
         """The number of lineages just before each age: the living tips at age 0, and 1 above the root."""
-        tree = dating.repaired_if_possible(self)
+        tree, ages = dating.repaired_if_possible(self), as_floats(ages, "ages")
         ended = np.searchsorted(np.sort(tree.ages), ages, side="right")
         begun = np.searchsorted(np.sort(tree.ages[tree.parents[:-1]]), ages, side="right")
         return np.asarray(ended - begun, dtype=np.int64)
@@ -369,4 +372,6 @@ class Tree(Rebuilt, Saveable):
 
 def as_texts(names: Iterable[object]) -> _core.Texts:
     """Names of any type, packed for the core."""
+    if not isinstance(names, Iterable):
+        raise InputError(f"Expected a list of names, not {names!r}.")
     return names if isinstance(names, _core.Texts) else _core.Texts(names)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from ..errors import InputError
-from ..runtime import PathLike, atomic_write
+from ..runtime import PathLike, as_path, atomic_write
 from .cells import cell_texts
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def to_text(tree: Tree, annotations: Annotations | None) -> str:
 
 
 def write(tree: Tree, path: PathLike, format: str | None, annotations: Annotations | None) -> None:
-    name = Path(Path(path).name.lower())
+    name = Path(as_path(path).name.lower())
     compressor = _COMPRESSORS.get(name.suffix)
     if format is None:
         suffix = (Path(name.stem) if compressor else name).suffix

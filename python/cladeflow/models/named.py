@@ -75,6 +75,8 @@ def _dependence(options: Options, extra: Mapping[str, str], speciation: bool) ->
     depends["hidden_transition"] = (
         "neither" if isinstance(switches, str) and switches == "equal" else "hidden"
     )
+    if options.get("dual") not in (None, True, False):
+        raise InputError(f"dual must be True or False, not {options['dual']!r}.")
     if options.get("dual"):
         depends["dual_transition"] = "neither"
     given = options.get("depends", {})

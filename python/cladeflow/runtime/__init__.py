@@ -3,7 +3,7 @@
 from .checkpoint import Checkpoint, start_run
 from .export import write_csv
 from .failure import Failure, all_results, split_by_number, split_failures
-from .files import PathLike, atomic_write
+from .files import PathLike, as_path, atomic_write
 from .fingerprint import fingerprint
 from .merging import merged_seeds
 from .pickling import Cached, Rebuilt
@@ -20,6 +20,7 @@ __all__ = [
     "Rebuilt",
     "Saveable",
     "all_results",
+    "as_path",
     "atomic_write",
     "derive_seed",
     "fingerprint",

@@ -8,13 +8,12 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 from .._core import __version__
 from ..errors import InputError
 from .failure import Failure
-from .files import PathLike
+from .files import PathLike, as_path
 from .fingerprint import fingerprint
 from .saving import read_archive, write_archive
 from .seeds import resolve_seed
@@ -42,7 +41,7 @@ class Checkpoint:
     """Each call of `run_tasks` is the next stage, so an analysis must make its calls in a fixed order."""
 
     def __init__(self, path: PathLike, *, about: Mapping[str, Any], seed: int | None = None) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = as_path(path).absolute()
         self.stages = count()
         expected = {name: fingerprint(value) for name, value in about.items()}
         expected |= {"version of cladeflow": __version__, "seed": str(resolve_seed(seed))}

@@ -14,10 +14,18 @@ from ..errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"Expected the name of a file, not {type(path).__name__}. Give it as text or a Path."
+        )
+    return Path(path).expanduser()
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` once it is complete and on disk."""
-    target = Path(path).expanduser()
+    target = as_path(path)
     if target.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
     if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.

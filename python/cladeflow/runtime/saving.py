@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import zipfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from .._core import __version__
 from ..errors import InputError
 from .encoding import Decoder, Encoder
-from .files import PathLike, atomic_write
+from .files import PathLike, as_path, atomic_write
 
 FORMAT = 1
 _MANIFEST = "cladeflow.json"
@@ -47,7 +46,7 @@ def load(path: PathLike, *, functions: Functions | None = None) -> Any:
             still loads, and evaluating the model says which it needs.
     """
     try:
-        file = Path(path).expanduser().open("rb")
+        file = as_path(path).open("rb")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     with file:
