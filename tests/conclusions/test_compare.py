@@ -178,3 +178,20 @@ def test_it_resumes_saves_and_pickles(pair, dependent, tmp_path):
 def test_bad_options_are_named(dependent, options, message):
     with pytest.raises(cf.InputError, match=message):
         cf.compare(dependent.tree, dependent.traits, **options)
+
+
+@pytest.mark.parametrize("analysis", [cf.compare, cf.dependence_test, cf.report])
+@pytest.mark.parametrize("step", [1, 0.37])
+def test_measurements_are_not_taken_for_states(uneven, analysis, step):
+    masses = {name: step * (number % 50) for number, name in enumerate(uneven.tree.tip_names)}
+    with pytest.raises(cf.InputError, match="50 different numbers, so it seems continuous"):
+        analysis(uneven.tree, masses, sampling=1)
+
+
+def test_fits_may_come_from_a_dict_or_a_generator(uneven):
+    model = cf.BiSSE(["a", "b"], sampling=1)
+    fits = {each.title: cf.fit(each, uneven.tree, uneven.traits, seed=1) for each in (model, model.null(1))}
+    assert cf.compare(fits.values()).weights == cf.compare(iter(fits.values())).weights
+    assert cf.compare(fits.values()).rates_through_time(points=3).loc[0, "birth"] == pytest.approx(
+        cf.compare(fits).tip_rates["birth"].mean()
+    )

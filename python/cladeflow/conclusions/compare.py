@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, overload
@@ -67,7 +67,7 @@ def compare(  # type: ignore[misc]
     starts = None if starts is None else checks.whole_number(starts, "starts", 1, 10**6)
     several = (
         list(tree.values() if isinstance(tree, Mapping) else tree)
-        if isinstance(tree, Sequence | Mapping) and not isinstance(tree, str)
+        if isinstance(tree, Sequence | Mapping | ValuesView | Iterator) and not isinstance(tree, str)
         else None
     )
     if several == []:
@@ -77,7 +77,8 @@ def compare(  # type: ignore[misc]
             raise InputError(
                 "Fits hold their own data. To add models, call cf.compare(tree, traits, models=[...])."
             )
-        tree, traits, models, several = first.tree, first.data, tree, None
+        models = tree if isinstance(tree, Mapping) else several
+        tree, traits, several = first.tree, first.data, None
     trees = [Tree.from_object(each) for each in several or [tree]]
     if models is None:
         models = standard_set(base_model(None, trees[0], traits, sampling, reveal))

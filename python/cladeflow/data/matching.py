@@ -24,6 +24,7 @@ from .states import (
     is_missing,
     join_labels,
     likely_slips,
+    refuse_measurements,
     too_many_states,
 )
 from .traits import Traits, as_traits, numbers_of
@@ -135,6 +136,7 @@ def trait_states(tree: Tree, traits: Any) -> dict[str, tuple[str, ...]]:
         states = {}
         for title, column in zip(rows.titles, rows.columns, strict=True):
             counts = state_counts(traits, rows, column)
+            refuse_measurements(counts)
             if slips := list(islice(likely_slips(counts), 5)):
                 raise InputError("\n".join(slips))
             states[title] = tuple(group_spellings(counts))

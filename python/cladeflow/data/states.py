@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from ..errors import InputError
@@ -20,6 +21,7 @@ _JOINERS = re.compile(r"\s*[&/,;]\s*|\s+(?:or|and)\s+")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 _TRUTH = {"false": 0.0, "true": 1.0}
 _SEPARATORS = "_,:;.&-/ "
+_MOST_NUMBERED = 8
 _PREFIXES = {"a", "an", "in", "un", "non", "sub", "semi", "eu"}
 
 
@@ -158,6 +160,17 @@ def _differ_on_purpose(state: str, other: str) -> bool:
     short, long = sorted((state, other), key=len)
     prefixed = long.endswith(short) and long.removesuffix(short).strip("-_ ") in _PREFIXES
     return prefixed or re.findall(r"\d+", state) != re.findall(r"\d+", other)
+
+
+def refuse_measurements(counts: Counter[str]) -> None:
+    """A model with a state for each value would mean nothing, and take hours to fit."""
+    numbers = [number for number in map(as_number, counts) if number is not None]
+    are_scattered = any(number % 1 for number in numbers) or 3 * len(numbers) > counts.total()
+    if len(numbers) > max(_MOST_NUMBERED, len(counts) / 2) and are_scattered:
+        raise InputError(
+            f"The trait has {len(numbers):,} different numbers, so it seems continuous. Use QuaSSE, or "
+            "bin it with traits.cut(edges, labels). If these are states, name them in the model."
+        )
 
 
 def too_many_states(count: int) -> str:

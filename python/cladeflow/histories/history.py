@@ -306,6 +306,12 @@ class Historic:
         """By the node below each branch: the same rates, averaged along the branch."""
         return self._history.branch_rates
 
+    def rates_through_time(
+        self, clade: int | Iterable[str] | None = None, points: int = through_time.POINTS
+    ) -> pd.DataFrame:
+        """By age: the mean rates of a clade's lineages, with 95% intervals. By default the whole tree's."""
+        return self._history.rates_through_time(clade, points)
+
     def event_counts(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """The expected count of each event on the lineages of the tree."""
         return self._history.event_counts(hidden=hidden)

@@ -132,7 +132,8 @@ def report(
     from .. import plot  # noqa: F401  # Without matplotlib, the work would be done for nothing.
 
     skipped = {
-        checks.choice(part, "A part to skip", PARTS) for part in ([skip] if isinstance(skip, str) else skip)
+        checks.choice(part, "A part to skip", PARTS)
+        for part in ([skip] if isinstance(skip, str) else skip or ())
     }
     replicates = checks.whole_number(replicates, "replicates", 1, 10**7)
     stop_after = None if stop_after is None else checks.whole_number(stop_after, "stop_after", 1)
@@ -207,6 +208,10 @@ def _audit(tree: Tree, fit: Fit) -> Audit:
 def _shifts(fit: Fit, **options: Any) -> RateShifts:
     """With the one fraction that amounts to the model's fractions by state."""
     model = fit.model
+    if model.is_mk:
+        raise InputError("Mk has no sampling fraction. Call cf.rate_shifts with one.")
+    if fit.fossil_names:
+        raise InputError("The model of shifts takes only living tips. Drop the fossils to use it.")
     if len(model.samplings) != 1 or not isinstance(model.sampling, tuple):
         raise InputError(
             "The model's sampling is not one for the whole tree. Call cf.rate_shifts with its own."
