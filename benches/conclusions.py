@@ -33,7 +33,8 @@ def plants():
     tree = published.tree("plants")
     traits = published.woodiness()
     comparison = measure("compare", lambda: cf.compare(tree, traits, sampling=0.08, seed=1), 60)
-    shifts = cf.rate_shifts(tree, sampling=0.08, seed=1)
+    # Near the estimates, since the search takes minutes on this tree and only the plots are timed.
+    shifts = cf.rate_shifts(tree, sampling=0.08, birth=2.35, death=1.51, shift_rate=2.2e-4, seed=1)
     plots = {
         "the tree and its traits": lambda: cf.plot.tree(tree, traits=traits),
         "averaged states, as a fan": lambda: cf.plot.tree(comparison, layout="fan"),

@@ -9,6 +9,7 @@ import cladeflow as cf
 import numpy as np
 import pytest
 from cladeflow import _core
+from cladeflow.shifts.class_fit import Surface
 from cladeflow.shifts.counts import describe_counts, poisson_counts
 from cladeflow.shifts.rate_classes import ROOT, RateClasses
 from commands import invoke
@@ -286,3 +287,29 @@ def test_survivors_hold_more_shifts_than_the_prior_and_the_posterior_counts_them
     true, posterior, prior = np.sum(counts, axis=0)
     assert posterior == pytest.approx(true, rel=0.25)
     assert prior < 0.75 * true
+
+
+def test_a_search_moves_on_to_a_higher_optimum_a_level_away():
+    tree = cf.simulate_rate_shifts(birth=1, death=0.7, shift_rate=0.01, tips=400, seed=7).tree
+    surface = Surface(tree, {None: 1.0}, RateClasses(1, 0.7, 0.01), ("birth", "death", "shift_rate"))
+    space = surface.space(1)
+
+    def climb(starts):
+        return [space.climb(start.clip(space.lower, space.upper), None, 1e-3) for start in starts]
+
+    ends = sorted(climb(surface.starts(space, 8, 1)), key=lambda summit: summit.loglik)
+    assert ends[1].loglik < ends[-1].loglik - 1
+    assert max(each.loglik for each in surface.explored(ends[:2], climb)) > ends[-1].loglik - 0.01
+
+
+def test_a_result_says_when_the_classes_span_too_little():
+    slow, fast = (cf.simulate(cf.Process(["a"], birth=rate), tips=300, seed=1).tree for rate in (1, 4))
+    stem = slow.root_age + 0.1
+    clades = (
+        f"{each.to_newick().strip().removesuffix(';').replace('t', prefix)}:{stem - each.root_age}"
+        for prefix, each in (("s", slow), ("f", fast))
+    )
+    tree = cf.Tree.from_newick(f"({','.join(clades)});")
+    for spread, is_narrow in ((0.3, True), (2, False)):
+        found = cf.rate_shifts(tree, sampling=1, spread=spread, starts=2, seed=1)
+        assert any("Raise spread" in note for note in found.notes) == is_narrow

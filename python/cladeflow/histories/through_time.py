@@ -13,7 +13,7 @@ from ..data.preorder import Preorder
 from ..errors import InputError
 from ..models import checks
 from .maps import raw_maps
-from .source import Source
+from .source import CHANGES, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +22,8 @@ RATES = ("birth", "death", "net")
 TAIL = 0.025
 """Intervals leave this much of the posterior on each side."""
 POINTS = 100
+_NODES_PER_CHANGE = 10
+"""About what it costs to draw a change of state, of which a continuous trait has very many."""
 
 
 def clade_ages(tree: Tree, clade: int | Iterable[str] | None, points: int) -> tuple[int, np.ndarray]:
@@ -49,9 +51,9 @@ def rate_table(rates: np.ndarray, index: Any, name: str) -> pd.DataFrame:
     return pd.DataFrame(rates.reshape(len(rates), -1), index=pd.Index(index, name=name), columns=columns)
 
 
-def map_count(tree: Tree, most: int) -> int:
-    """How many maps to draw for a summary: fewer on a large tree, where each says more and costs more."""
-    return max(40, min(most, 5_000_000 // tree.n_nodes))
+def map_count(nodes: int, changes: float, most: int, budget: int) -> int:
+    """How many maps to draw for a summary: fewer where each costs more. The budget is in nodes."""
+    return max(40, min(most, int(budget / (nodes + _NODES_PER_CHANGE * changes))))
 
 
 def rates_at(
@@ -68,18 +70,23 @@ def rates_at(
         means: Those of `exact_means`, if an earlier pass over the tree gave them.
     """
     tree = sources[0].likelihood.tree
-    members = Preorder(tree).below(node)
+    members, changes = Preorder(tree).below(node), 0.0
     if means is None:
         means = np.zeros((len(ages), 2))
         for source in sources:
             for weight, x in source:
-                means += weight * exact_means(source.expected(x, threads, members=members, ages=ages))
+                tables = source.expected(x, threads, members=members, ages=ages)
+                means += weight * exact_means(tables)
+                changes += weight * tables["branches"][members, CHANGES.start].mean() * tree.n_nodes
     drawn = [
         _mean_rates(source, x, maps, members, ages)
-        for source, x, maps in raw_maps(sources, map_count(tree, 1000), seed, threads)
+        for source, x, maps in raw_maps(
+            sources, map_count(tree.n_nodes, changes, 1000, 2_500_000), seed, threads
+        )
     ]
     means = _with_net(means)
-    lower, upper = np.quantile(_with_net(np.concatenate(drawn)), [TAIL, 1 - TAIL], axis=0)
+    # By this rule the ends hold their share of further maps, however few were drawn.
+    lower, upper = np.quantile(_with_net(np.concatenate(drawn)), [TAIL, 1 - TAIL], axis=0, method="weibull")
     return around(means, lower, upper)
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from ..models.custom import Custom
 from ..models.named import BirthDeath
 from ..models.process import Process
 from ..runtime import PathLike, random_stream, run_tasks, split_failures, start_run, thread_count
+from ..search.search import SAME
 from ..search.space import CONVERGED, Problem, Space, Summit, Units
 from .branches import splitting_tree
 from .class_result import RateShifts, Search
@@ -31,6 +34,9 @@ MOST_SHIFTS_PER_SPLIT = 0.2
 """With more, a class no longer lasts long enough to describe a clade, and the rates average out."""
 FEWEST_SHIFTS = 1e-3
 """About how many shifts the whole tree has at the least rate that is tried."""
+_ENOUGH_STARTS = 16
+_LEVEL_STEP = 0.65
+"""About the distance between neighbouring levels of a rate, in units of `spread`."""
 _Z = 1.96
 _WIDEST_MARGIN = 10.0
 _ROUGH_PER_TIP = 5e-5
@@ -67,7 +73,8 @@ def rate_shifts(
         death: The same for extinction. If fitted, it is at most the median of speciation.
         shift_rate: The same for the rate of shifts per lineage. If fitted, it is at most a fifth of that.
         fitting: "joint", or "two-step", which takes the two medians from the constant-rate model.
-        starts: How many points to climb from: by default 16 up to 1,500 tips, and fewer on larger trees.
+        starts: How many points to climb from: by default 16 up to 1,500 tips, and fewer on larger trees,
+            with more beside the best of them where there may be other optima.
         seed: For the starts, and for the stochastic maps behind `shift_counts` and `rates_through_time`.
     """
     thread_count(threads)
@@ -81,11 +88,12 @@ def rate_shifts(
         held.get("birth", 1), held.get("death", 0), 0 if shift_rate is None else shift_rate, levels, spread
     )
     tree = splitting_tree(Tree.from_object(tree))
+    explores = starts is None
     if starts is None:
-        starts = max(2 if tree.n_tips <= 50_000 else 1, min(16, 24_000 // tree.n_tips))
+        starts = max(2 if tree.n_tips <= 50_000 else 1, min(_ENOUGH_STARTS, 24_000 // tree.n_tips))
     starts = checks.whole_number(starts, "starts", 1, 1000)
     fractions = clade_fractions(tree, sampling)
-    about = {"classes": classes, "held": list(held), "fitting": fitting, "starts": starts}
+    about = {"classes": classes, "held": list(held), "fitting": fitting, "starts": (starts, explores)}
     opened, seed = start_run(checkpoint, seed, tree=tree, sampling=list(fractions.items()), **about)
 
     constant, constant_loglik, margins = _constant_rates(tree, fractions, threads)
@@ -95,17 +103,11 @@ def rate_shifts(
     if free:
         surface = Surface(tree, fractions, classes, free)
         rough = surface.space(threads, _ROUGH_PER_TIP * max(tree.n_tips, 2000))
-        points = surface.starts(rough, starts, seed)
-        outcomes = run_tasks(
-            _climb,
-            points,
-            shared=rough,
-            threads=threads,
-            executor=executor,
-            checkpoint=opened,
-            label="Starts",
-        )
-        summits, _ = split_failures(outcomes)
+        run = {"threads": threads, "executor": executor, "checkpoint": opened}
+        climb = partial(_climb_all, rough, run)
+        summits = climb(surface.starts(rough, starts, seed))
+        if explores and starts < _ENOUGH_STARTS:
+            summits = surface.explored(summits, climb)
         best = max(summits, key=lambda summit: summit.loglik)
         best = surface.space(threads).climb(best.x, best.curvature, CONVERGED / 2)
         classes = replace(classes, **surface.values(dict(zip(free, best.x.tolist(), strict=True))))
@@ -118,6 +120,11 @@ def rate_shifts(
         free, converged, tuple(logliks), constant_loglik, margins * (not {"birth", "death"} <= held.keys())
     )
     return RateShifts.at(tree, tuple(fractions.items()), classes, search, seed, threads)
+
+
+def _climb_all(space: Space, run: dict[str, Any], starts: list[np.ndarray]) -> list[Summit]:
+    points = [start.clip(space.lower, space.upper) for start in starts]
+    return list(split_failures(run_tasks(_climb, points, shared=space, label="Starts", **run))[0])
 
 
 def _climb(space: Space, start: np.ndarray) -> Summit:
@@ -179,6 +186,28 @@ class Surface:
             tolerance=tolerance,
         )
         return Space(Problem.of(likelihood), Units.of([likelihood]))
+
+    def explored(
+        self, summits: list[Summit], climb: Callable[[list[np.ndarray]], list[Summit]]
+    ) -> list[Summit]:
+        """With climbs from beside the best summit, for as long as they find a higher one.
+
+        Optima differ in which levels stand for the tree's commonest rates, so they lie about a level apart.
+        A search is spared this if its starts agree and extinction is low, which makes those ridges faint.
+        """
+        height = attrgetter("loglik")
+        best = max(summits, key=height)
+        agreed = all(each.loglik > best.loglik - SAME for each in summits)
+        if agreed and dict(zip(self.free, best.x, strict=True)).get("death", 0) < 0.5:
+            return summits
+        steps = _LEVEL_STEP * self.classes.spread * np.eye(len(self.free))
+        moves = [step for step, name in zip(steps, self.free, strict=True) if name != "shift_rate"]
+        while moves:
+            summits = [*summits, *climb([best.x * np.exp(sign * move) for move in moves for sign in (-1, 1)])]
+            last, best = best, max(summits, key=height)
+            if best.loglik < last.loglik + 1:
+                break
+        return summits
 
     def starts(self, space: Space, count: int, seed: int) -> list[np.ndarray]:
         """The likeliest of a few draws in each of `count` strata of speciation, along which optima differ."""

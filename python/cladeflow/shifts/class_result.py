@@ -136,6 +136,13 @@ class RateShifts(RateTables, Historic):
                     "that shifted are likelier to survive, which the prior's count leaves out. That raises "
                     "Bayes factors too, so judge a branch by its probability."
                 )
+        births, levels = self.tables["tips"][:, 0, 0], self.classes.rates[:, 0]
+        at_ends = np.mean(births < 1.05 * levels.min()), np.mean(births > 0.95 * levels.max())
+        if min(at_ends) > 0.05 and not self.classes.listed:
+            notes.append(
+                "Many tips sit at each end of the range of the classes, so their true rates may lie beyond "
+                "it. Raise spread."
+            )
         if not search.converged:
             notes.append("The search for the hyperparameters did not converge.")
         elif search.reached == 1 < len(search.logliks):
@@ -146,7 +153,7 @@ class RateShifts(RateTables, Historic):
     def shift_counts(self) -> pd.DataFrame:
         """By number of shifts: its Poisson `prior`, its `posterior` among stochastic maps, and its
         `bayes_factor` against the least number that was drawn. A number never drawn has no factor."""
-        count = through_time.map_count(self.tree, 4000)
+        count = through_time.map_count(self.tree.n_nodes, self.expected_shifts, 4000, 5_000_000)
         ((_, _, maps),) = raw_maps([self._source], count, self.seed, thread_count(self.threads))
         return poisson_counts(maps["sizes"], self.prior_shifts)
 
