@@ -222,6 +222,7 @@ class Landscape:
         verify: bool,
         threads: int,
         penalty: Any = None,
+        known: tuple[float, NDArray[np.float64]] | None = None,
     ) -> tuple[NDArray[np.float64], float, float, NDArray[np.float64], NDArray[np.float64], int]: ...
     def jacobian(self, x: NDArray[np.float64]) -> NDArray[np.float64]: ...
 

@@ -13,7 +13,7 @@ use super::likelihood::PyLikelihood;
 use super::runtime::compute;
 use crate::error::Error;
 use crate::likelihood::Part;
-use crate::search::{self, Axis, Coordinates, Fence, Sum, Term};
+use crate::search::{self, Axis, Coordinates, Fence, Start, Sum, Term};
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
@@ -97,8 +97,10 @@ impl Landscape {
         })
     }
 
-    /// `penalty` returns a value and then its gradient, which are added to the likelihood's.
-    #[pyo3(signature = (start, curvature, tolerance, verify, threads, penalty=None))]
+    /// `penalty` returns a value and then its gradient, which are added to the likelihood's. `known` is the
+    /// value and the slope at the start.
+    #[pyo3(signature = (start, curvature, tolerance, verify, threads, penalty=None, known=None))]
+    #[allow(clippy::too_many_arguments)]
     fn climb<'py>(
         &self,
         start: PyReadonlyArray1<'py, f64>,
@@ -107,12 +109,18 @@ impl Landscape {
         verify: bool,
         threads: usize,
         penalty: Option<Py<PyAny>>,
+        known: Option<(f64, PyReadonlyArray1<f64>)>,
     ) -> PyResult<SummitOutput<'py>> {
         let (py, start, penalty) = (start.py(), self.point(&start)?, penalty.map(opaque));
         let size = start.len();
         require(curvature.as_ref().is_none_or(|given| given.as_array().dim() == (size, size)))?;
         let curvature =
             curvature.map(|given| DMatrix::from_iterator(size, size, given.as_array().iter().copied()));
+        let known = match known {
+            Some((value, slope)) => Some((value, DVector::from_vec(self.point(&slope)?))),
+            None => None,
+        };
+        let start = Start { parameters: start, curvature, known };
         let summit = compute(py, threads, |workers| {
             let mut objective = |x: &[f64], gradient: &mut [f64]| {
                 let mut value = self.sum.value(x, Some(gradient), workers)?;
@@ -122,7 +130,7 @@ impl Landscape {
                 }
                 Ok(value)
             };
-            search::climb(&mut objective, &self.coordinates, &start, curvature, tolerance, verify)
+            search::climb(&mut objective, &self.coordinates, start, tolerance, verify)
         })?;
         Ok((
             PyArray1::from_vec(py, summit.parameters),

@@ -8,7 +8,7 @@ use rand_distr::{Distribution, StandardNormal};
 use super::chart::{Chart, power};
 use super::{Posterior, Prior, State};
 use crate::error::{Error, Result};
-use crate::search::{Axis, Coordinates, Summit, climb};
+use crate::search::{Axis, Coordinates, Start, Summit, climb};
 use crate::workers::Random;
 
 /// What may be left to gain at a mode, which only has to be close.
@@ -35,7 +35,13 @@ fn mode(posterior: &mut Posterior, coordinates: &Coordinates, start: &[f64], ver
         }
         Ok(value)
     };
-    climb(&mut density, coordinates, start, None, TOLERANCE, verify)
+    climb(
+        &mut density,
+        coordinates,
+        Start { parameters: start.to_vec(), ..Start::default() },
+        TOLERANCE,
+        verify,
+    )
 }
 
 /// An untuned chain, with the chart of the normal approximation at its mode. For `pairs`, see [`Chart::around`].

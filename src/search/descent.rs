@@ -9,9 +9,11 @@ use crate::error::{Error, Result};
 const REACH: f64 = 1.5;
 /// The likelihood has small steps where its cells change, so heights this close, relatively, are level.
 const ROUGHNESS: f64 = 1e-10;
-const DIFFERENCE: f64 = 1e-4;
+pub const DIFFERENCE: f64 = 1e-4;
 /// The least curvature assumed along a direction that was measured to be flat.
 const FLAT: f64 = 1e-3;
+/// A curvature is firm if every direction keeps this share of its diagonal, far above the error of one side.
+const FIRM: f64 = 0.01;
 
 #[derive(Debug, Clone)]
 pub struct Point {
@@ -48,14 +50,13 @@ impl<'a, 'b> Surface<'a, 'b> {
         })
     }
 
-    /// The matrix of second derivatives, by differences of the slope: on both sides if `central`.
-    pub fn curvature(&mut self, point: &Point, central: bool) -> Result<DMatrix<f64>> {
+    /// The matrix of second derivatives, by differences of the slope over `offset`: on both sides if `central`.
+    pub fn curvature(&mut self, point: &Point, offset: f64, central: bool) -> Result<DMatrix<f64>> {
         let size = point.position.len();
         let mut curvature = DMatrix::zeros(size, size);
         for axis in (0..size).filter(|_| point.height.is_finite()) {
-            let ahead = self.beside(point, axis, DIFFERENCE)?;
-            let behind =
-                if central || ahead.is_none() { self.beside(point, axis, -DIFFERENCE)? } else { None };
+            let ahead = self.beside(point, axis, offset)?;
+            let behind = if central || ahead.is_none() { self.beside(point, axis, -offset)? } else { None };
             let (ahead, behind) = (ahead.as_ref().unwrap_or(point), behind.as_ref().unwrap_or(point));
             let span = ahead.position[axis] - behind.position[axis];
             if span > 0.0 {
@@ -63,6 +64,14 @@ impl<'a, 'b> Surface<'a, 'b> {
             }
         }
         Ok((&curvature + curvature.transpose()) / 2.0)
+    }
+
+    /// Good enough for standard errors. One side serves, unless a direction is so flat that its error could show.
+    pub fn careful_curvature(&mut self, point: &Point) -> Result<DMatrix<f64>> {
+        let (one_sided, free) = (self.curvature(point, DIFFERENCE / 10.0, false)?, self.free(point));
+        let mut within = one_sided.select_rows(&free).select_columns(&free);
+        within.set_diagonal(&within.map_diagonal(|entry| (1.0 - FIRM) * entry - FIRM));
+        if within.cholesky().is_some() { Ok(one_sided) } else { self.curvature(point, DIFFERENCE, true) }
     }
 
     fn beside(&mut self, point: &Point, axis: usize, offset: f64) -> Result<Option<Point>> {

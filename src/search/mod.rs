@@ -12,7 +12,7 @@ mod sum;
 use nalgebra::{DMatrix, DVector};
 
 pub use coordinates::{Axis, Coordinates};
-use descent::{Point, Surface};
+use descent::{DIFFERENCE, Point, Surface};
 pub use fences::Fence;
 pub use sum::{Sum, Term};
 
@@ -35,29 +35,41 @@ pub struct Summit {
     pub evaluations: usize,
 }
 
+/// Where a climb begins, and what is known there already.
+#[derive(Debug, Clone, Default)]
+pub struct Start {
+    pub parameters: Vec<f64>,
+    /// A first guess, best taken from a similar climb. Without one it is measured.
+    pub curvature: Option<DMatrix<f64>>,
+    /// The value and the slope, if an earlier climb in the same coordinates ended here.
+    pub known: Option<(f64, DVector<f64>)>,
+}
+
 /// How often a climb may measure the curvature at its end, find that it stopped short, and go on.
 const RESTARTS: usize = 8;
 
 /// Climbs until less than `tolerance` seems left to gain.
 ///
-/// `curvature` is a first guess, best taken from a similar climb; without one it is measured. With `verify`,
-/// the returned curvature and shortfall are measured at the summit, not learnt on the way there.
+/// With `verify`, the returned curvature and shortfall are measured at the summit, not learnt on the way.
 pub fn climb(
     objective: &mut Objective<'_>,
     coordinates: &Coordinates,
-    start: &[f64],
-    curvature: Option<DMatrix<f64>>,
+    start: Start,
     tolerance: f64,
     verify: bool,
 ) -> Result<Summit> {
     let mut surface = Surface::new(objective, coordinates);
-    let mut point = surface.at(coordinates.inside(coordinates.position(start)))?;
-    let mut curvature = match curvature {
+    let position = coordinates.inside(coordinates.position(&start.parameters));
+    let mut point = match start.known {
+        Some((value, slope)) => Point { position, height: -value, slope },
+        None => surface.at(position)?,
+    };
+    let mut curvature = match start.curvature {
         Some(given) => given,
-        None => surface.curvature(&point, false)?,
+        None => surface.curvature(&point, DIFFERENCE, false)?,
     };
     let mut shortfall = f64::INFINITY;
-    if point.height.is_finite() && !start.is_empty() {
+    if point.height.is_finite() && !start.parameters.is_empty() {
         curvature = quadratic::positive(&curvature, 1.0);
         shortfall = surface.descend(&mut point, &mut curvature, tolerance)?;
         if verify {
@@ -81,7 +93,7 @@ pub fn climb(
 fn settle(surface: &mut Surface<'_, '_>, point: &mut Point, tolerance: f64) -> Result<(DMatrix<f64>, f64)> {
     let mut restarts = 0;
     loop {
-        let measured = surface.curvature(point, true)?;
+        let measured = surface.careful_curvature(point)?;
         let mut curvature = surface.positive_where_free(point, &measured);
         let shortfall = surface.shortfall(point, &curvature);
         let before = point.height;
@@ -106,6 +118,10 @@ mod tests {
         Coordinates::new(bounds.iter().map(axis).collect())
     }
 
+    fn at(parameters: &[f64]) -> Start {
+        Start { parameters: parameters.to_vec(), ..Start::default() }
+    }
+
     fn banana(x: &[f64], gradient: &mut [f64]) -> Result<f64> {
         let (bend, offset) = (x[1] - x[0] * x[0], 1.0 - x[0]);
         gradient.copy_from_slice(&[400.0 * x[0] * bend + 2.0 * offset, -200.0 * bend]);
@@ -114,14 +130,14 @@ mod tests {
 
     #[test]
     fn follows_a_curved_ridge_under_a_large_constant() {
-        let summit = climb(&mut banana, &axes(&[(-5.0, 5.0); 2]), &[-1.2, 1.0], None, 1e-9, true).unwrap();
+        let summit = climb(&mut banana, &axes(&[(-5.0, 5.0); 2]), at(&[-1.2, 1.0]), 1e-9, true).unwrap();
         assert!(summit.parameters.iter().all(|x| (x - 1.0).abs() < 1e-3), "{summit:?}");
     }
 
     #[test]
     fn stops_exactly_on_a_bound() {
         let coordinates = axes(&[(-5.0, 0.3), (-5.0, 5.0)]);
-        let summit = climb(&mut banana, &coordinates, &[-1.2, 1.0], None, 1e-9, true).unwrap();
+        let summit = climb(&mut banana, &coordinates, at(&[-1.2, 1.0]), 1e-9, true).unwrap();
         assert_eq!(summit.parameters[0], 0.3);
         assert!((summit.parameters[1] - 0.09).abs() < 1e-5 && summit.shortfall < 1e-8);
     }
@@ -133,7 +149,7 @@ mod tests {
             let value = -(1.0 + (x[0] - 1.0).powi(2)).sqrt();
             if x[0] > 1.01 { Err(Error::OutOfRange(String::new())) } else { Ok(value) }
         };
-        let summit = climb(&mut fenced, &axes(&[(-9.0, 9.0)]), &[-0.5], None, 1e-12, true).unwrap();
+        let summit = climb(&mut fenced, &axes(&[(-9.0, 9.0)]), at(&[-0.5]), 1e-12, true).unwrap();
         assert!((summit.parameters[0] - 1.0).abs() < 1e-5);
     }
 
@@ -147,8 +163,24 @@ mod tests {
         let mut coordinates = axes(&[(-9.0, 9.0); 2]);
         coordinates.fences.push(Fence { offset: 2.0, weights: DVector::from_element(2, -1.0) });
         for start in [[-2.0, 3.0], [4.0, 4.0]] {
-            let summit = climb(&mut bowl, &coordinates, &start, None, 1e-9, true).unwrap();
+            let summit = climb(&mut bowl, &coordinates, at(&start), 1e-9, true).unwrap();
             assert!((summit.parameters[0] - 1.5).abs() < 1e-3 && summit.shortfall < 1e-6, "{summit:?}");
+        }
+    }
+
+    #[test]
+    fn measures_both_sides_only_near_a_flat_direction() {
+        for (bend, evaluations) in [(50.0, 2), (0.0, 6)] {
+            let mut trough = |x: &[f64], gradient: &mut [f64]| {
+                let (across, along) = (x[0] - x[1], x[0] + x[1]);
+                gradient.copy_from_slice(&[-100.0 * across - bend * along, 100.0 * across - bend * along]);
+                Ok(-50.0 * across * across - bend * along * along / 2.0)
+            };
+            let (curvature, known) = (Some(DMatrix::identity(2, 2)), Some((0.0, DVector::zeros(2))));
+            let start = Start { curvature, known, ..at(&[0.0; 2]) };
+            let summit = climb(&mut trough, &axes(&[(-9.0, 9.0); 2]), start, 1e-9, true).unwrap();
+            assert_eq!(summit.evaluations, evaluations);
+            assert!((summit.curvature[(0, 1)] - (bend - 100.0)).abs() < 1e-3);
         }
     }
 
@@ -158,7 +190,7 @@ mod tests {
             gradient[0] = -4.0 * x[0] * (x[0] * x[0] - 1.0);
             Ok(-(x[0] * x[0] - 1.0).powi(2))
         };
-        let summit = climb(&mut wells, &axes(&[(-9.0, 9.0)]), &[0.0], None, 1e-10, true).unwrap();
+        let summit = climb(&mut wells, &axes(&[(-9.0, 9.0)]), at(&[0.0]), 1e-10, true).unwrap();
         assert!(summit.value > -1e-8);
     }
 }
