@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +53,11 @@ class Rows:
     """Those that were chosen, or else all that could hold a trait."""
     tips: NDArray[np.int32]
     """Negative for a row that is not on the tree."""
-    match: NameMatch
+    tree: Tree
+
+    @cached_property
+    def match(self) -> NameMatch:
+        return _count(self.tree, self.names, self.tips)
 
     @property
     def names(self) -> _core.Texts:
@@ -104,7 +109,7 @@ def settle(tree: Tree, table: Table, chosen: Sequence[str | int], tip_column: st
             "The table has names but no states. Separate the columns by commas, tabs or semicolons."
         )
     _refuse_row_numbers(tree, table.columns[at], tips)
-    return Rows(table, at, tuple(columns), tips, _count(tree, table.columns[at], tips))
+    return Rows(table, at, tuple(columns), tips, tree)
 
 
 def _refuse_row_numbers(tree: Tree, names: _core.Texts, tips: NDArray[np.int32]) -> None:
