@@ -104,6 +104,25 @@ def test_a_model_fits_no_worse_than_those_within_it(bisse, small, small_fit):
     assert small_fit.loglik <= loglik(bisse.vary("birth", cf.Trend("linear"))) + 1e-6
 
 
+@pytest.mark.parametrize("name", ["hidden classes", "epochs", "pulse"])
+def test_the_first_starts_carry_on_from_the_fits_of_the_simpler_models(name, bisse):
+    data = cf.simulate(bisse.process([0.3, 0.6, 0.1, 0.1, 0.1, 0.1]), tips=50, seed=5)
+    model = MODELS.get(name, lambda *_: cf.HiSSE(bisse.labels, sampling=0.8))(bisse, data.tree)
+    model = model.bound({"birth": (0, 3), "death": (0, 3)})
+    fit, *simpler = (cf.fit(each, data.tree, data.traits, seed=2) for each in (model, *model.simpler()))
+    assert len(simpler) == 2
+    for ended, within in zip(fit.optimum.logliks, simpler, strict=False):
+        assert within.loglik - 1e-6 <= ended <= fit.loglik + 1e-6
+
+
+def test_a_simpler_model_that_cannot_give_the_data_is_passed_over():
+    tree = cf.Tree.from_arrays([3, 3, 4, 4, -1], lengths=[0, 0, 1, 1, 0], names=["x", "y", "z"])
+    model, traits = cf.Mk(["a", "b"]), {"x": "a", "y": "b", "z": "a"}
+    with pytest.raises(cf.InputError, match="0 at every start"):
+        cf.fit(model, tree, traits, seed=1)
+    assert np.isfinite(cf.fit(model.miscoding(), tree, traits, seed=1).loglik)
+
+
 def test_weak_data_get_more_starts():
     """The first eight starts all end at a lesser optimum, 6.5 lower, with one transition rate at 0."""
     model, random = cf.BiSSE(sampling=0.1), np.random.default_rng([1000, 119])

@@ -17,8 +17,9 @@ from ..fitting.fitting import Fit
 from ..histories.history import Historic
 from ..histories.source import Source
 from ..runtime import Cached, Saveable
+from ..search.embedding import is_dependent
 from ..search.search import SAME
-from .ladder import Nesting, chi_squared_tail, is_dependent, nesting
+from .ladder import Nesting, chi_squared_tail, nesting
 
 if TYPE_CHECKING:
     import pandas as pd

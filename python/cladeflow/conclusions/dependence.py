@@ -24,8 +24,9 @@ from ..models.custom import Written
 from ..models.model import Model
 from ..models.quasse import QuaSSE
 from ..runtime import Failure, PathLike, Saveable, derive_seed, run_tasks, split_failures, start_run
+from ..search.embedding import embedded, is_dependent, source_starts
 from ..search.space import Array, Problem, Space
-from .ladder import chi_squared_tail, embedded, fit_in_order, is_dependent, source_starts
+from .ladder import chi_squared_tail, fit_in_order
 from .neutral import NeutralTraits, NeutralValues
 from .standard import base_model
 

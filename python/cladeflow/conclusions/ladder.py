@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
 from ..fitting.fitting import Fit, searched
 from ..likelihood.likelihood import Likelihood
-from ..models.family import DIVERSIFICATION, Discrete
-from ..models.model import Model
-from ..models.parameters import Parameter
-from ..models.process import Process
 from ..runtime import Checkpoint, derive_seed, random_stream
-from ..search.space import Array, Units
+from ..search.embedding import embedded, starts_from
+from ..search.space import Array
 
 
 def fit_in_order(
@@ -33,52 +30,10 @@ def fit_in_order(
     for number, likelihood in sorted(enumerate(likelihoods), key=lambda pair: len(pair[1].names)):
         model, own_seed = likelihood.model, derive_seed(seed, number) >> 24
         simpler = [fit for fit in (*made, *fits.values()) if fit.n_params <= len(model.names)]
-        given = [start for fit in simpler for start in _starts_from(fit, model)]
+        given = [start for fit in simpler for start in starts_from(fit.model, fit.optimum, model)]
         count = None if starts is None else starts + len(given)
         fits[number] = searched(likelihood, count, given, own_seed, executor, checkpoint)
     return [fits[number] for number in range(len(likelihoods))]
-
-
-def _starts_from(fit: Fit, model: Model) -> Iterator[Array]:
-    """The simpler fit itself; and with the new states or classes pulled apart, as no slope may do."""
-    start = embedded(fit.model, fit.x, model)
-    yield start
-    classes = model.family.hidden
-    if len(classes) == len(fit.model.family.hidden) and is_dependent(model) and not is_dependent(fit.model):
-        yield from source_starts(start, model, fit.optimum.units)
-    if len(classes) > len(fit.model.family.hidden):
-        factors = {name: 1.4 if number % 2 else 0.7 for number, name in enumerate(classes)}
-        rates = (
-            each.parts.hidden if each.kind in ("birth", "death", "turnover") else None
-            for each in model.parameters
-        )
-        yield start * [factors.get(name or "", 1.0) for name in rates]
-
-
-def source_starts(center: Array, model: Model, units: Units) -> Iterator[Array]:
-    """Each state in turn as the fast source of the others, where a second optimum often lies."""
-    floors = [
-        units.transition if each.kind == "transition" else units.splits / 3 for each in model.parameters
-    ]
-    for state in model.labels if len(model.labels) > 1 else ():
-        factors = np.array([_as_source(each, state) for each in model.parameters])
-        yield np.where(factors == 1, center, np.maximum(center, floors) * factors)
-
-
-def _as_source(parameter: Parameter, state: str) -> float:
-    """The factor on a parameter that makes a state diversify fast, and be left but hardly entered."""
-    origin, _, target = (parameter.parts.state or "").partition("->")
-    if parameter.kind in ("birth", "death", "turnover") and origin:
-        return 1.5 if origin == state else 0.5
-    if parameter.kind == "transition" and target and len(parameter.members) == 1:
-        return 3.0 if origin == state else 0.02 if target == state else 1.0
-    return 1.0
-
-
-def embedded(source: Model, x: Array, model: Model) -> Array:
-    """With NaN for the parameters of which the source says nothing."""
-    values = model.start_from(source, x)
-    return np.array([values.get(name, np.nan) for name in model.names])
 
 
 class Nesting(NamedTuple):
@@ -115,27 +70,6 @@ def _arbitrary_point(fit: Fit, random: np.random.Generator) -> Array:
     space = fit.space
     step = np.minimum(fit.optimum.sizes, space.upper - space.lower) * random.uniform(0.05, 0.15, fit.n_params)
     return np.asarray(np.where(fit.x + step < space.upper, fit.x + step, fit.x - step))
-
-
-def is_dependent(model: Model) -> bool:
-    """Whether the model lets speciation or extinction differ between the trait's states."""
-    groups: dict[Any, list[Any]] = {}
-    if not isinstance(model.family, Discrete):
-        return any(map(_differs_by_label, model.template.classes))
-    for name, value in model.constraints.values.items():
-        if name.rate in (*DIVERSIFICATION, "survival") and name.state:
-            groups.setdefault(name._replace(state=None), []).append(value)
-    return any(len(set(map(repr, values))) > 1 for values in groups.values())
-
-
-def _differs_by_label(process: Process) -> bool:
-    """For models whose names do not say: whether any two labels have different sets of rates."""
-    if process.is_mk:
-        return False
-    rates: dict[str, set[str]] = {}
-    for label, *own in zip(process.observed, process.total_births(), process.death.tolist(), strict=True):
-        rates.setdefault(label, set()).add(repr(own))
-    return any(each != rates[process.labels[0]] for each in rates.values())
 
 
 def chi_squared_tail(statistic: float, df: int) -> float:

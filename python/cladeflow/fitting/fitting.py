@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -24,9 +26,11 @@ from ..models.model import Model
 from ..models.process import Process
 from ..models.quasse import QuaSSE
 from ..runtime import Checkpoint, PathLike, resolve_seed, start_run
+from ..search.embedding import starts_from
 from ..search.refinement import maximise_on_grids
-from ..search.search import maximise, resume
+from ..search.search import checked_starts, maximise, resume
 from ..search.space import Array, Problem, Summit
+from ..search.starts import is_plainest
 from . import notes
 from .estimate import Estimate
 from .quantities import Vocabulary
@@ -196,10 +200,38 @@ def fit_likelihood(
     model, tree, data, root = likelihood.model, likelihood.tree, likelihood.data, likelihood.root
     several = start if isinstance(start, list | tuple) else [] if start is None else [start]
     given = [start_vector(model, each) for each in several]
+    starts = checked_starts(starts)
     opened, seed = start_run(
         checkpoint, seed, model=model, tree=tree, traits=data, root=root, starts=starts, start=given
     )
-    return searched(likelihood, starts, given, seed, executor, opened)
+    return _after_simpler(
+        likelihood, starts, given, partial(searched, seed=seed, executor=executor, checkpoint=opened), {}
+    )
+
+
+def _after_simpler(
+    likelihood: Likelihood,
+    starts: int | None,
+    given: Sequence[Array],
+    search: Callable[[Likelihood, int | None, Sequence[Array]], Fit],
+    made: dict[Model, Fit],
+) -> Fit:
+    """Fits the simpler models first, each as `fit` would, and starts from them too. So it fits no worse.
+
+    With a set number of starts they get an eighth as many, and supply at most half of this model's.
+    """
+    model, fewer = likelihood.model, None if starts is None else starts // 8
+    found = []
+    for simpler in model.simpler() if fewer != 0 else ():
+        if is_plainest(simpler.parameters):
+            continue
+        with suppress(InputError):  # It may be unable to give the data, as without a rate of miscoding.
+            if simpler not in made:
+                made[simpler] = _after_simpler(likelihood.on(model=simpler), fewer, (), search, made)
+            found.append(starts_from(simpler, made[simpler].optimum, model))
+    extra = [start for rank in zip_longest(*found) for start in rank if start is not None]
+    room = None if starts is None else max(starts // 2 - len(given), 0)
+    return search(likelihood, starts, [*given, *extra[:room]])
 
 
 def searched(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Self
 
 from ..errors import InputError
@@ -177,6 +178,10 @@ class Model(Recipe):
 
     def simpler(self) -> tuple[Model, ...]:
         """Models of the same data that are one step simpler, whose fits make good starts for this one."""
+        return self._simpler
+
+    @cached_property
+    def _simpler(self) -> tuple[Model, ...]:
         return tuple(each for each in nesting.simpler(self) if len(each.names) < len(self.names))
 
     def start_from(self, other: Model, params: Any) -> dict[str, float]:

@@ -61,8 +61,7 @@ def maximise(
     Args:
         given: The first starts, all of which are used. NaN stands for a value left to the search.
     """
-    if starts is not None:
-        starts = checks.whole_number(starts, "starts", 1, 10**6)
+    starts = checked_starts(starts)
     plan = anchored(problem)
     space = plan.space
     items: list[Array | int] = [np.where(np.isnan(each), plan.anchor, each) for each in given]
@@ -91,7 +90,7 @@ def maximise(
     assert best is not None
     if best.loglik == -math.inf:
         raise _impossible(problem, plan.anchor, len(outcomes))
-    summit = _polished(space, best)
+    summit = _in_order(space, space.onward(best, _EXACT, verify=True))
     return Optimum(
         summit,
         space.units,
@@ -104,10 +103,14 @@ def maximise(
     )
 
 
+def checked_starts(starts: int | None) -> int | None:
+    return None if starts is None else checks.whole_number(starts, "starts", 1, 10**6)
+
+
 def carried_over(earlier: Optimum, problem: Problem) -> Optimum:
     """The optimum of a problem that differs only slightly, as by a finer grid."""
     space = Space(problem, earlier.units)
-    summit = _polished(space, earlier.summit)
+    summit = _in_order(space, space.climb(earlier.summit.x, earlier.summit.curvature, _EXACT, verify=True))
     return replace(
         earlier,
         summit=summit,
@@ -127,9 +130,9 @@ def resume(problem: Problem, earlier: Optimum, starts: int, seed: int) -> Summit
         others = [plan.climb(seed, number) for number in range(max(starts - 1, 1))]
         highest = max(others, key=lambda summit: summit.loglik)
         if highest.loglik > best.loglik + 1e-4:
-            space, best = plan.space, plan.space.climb(highest.x, highest.curvature, 1e-7)
+            space, best = plan.space, plan.space.onward(highest, 1e-7)
         if not best.converged:
-            return _polished(space, best)
+            return _in_order(space, space.onward(best, _EXACT, verify=True))
     return best._replace(x=problem.ordered(best.x))
 
 
@@ -155,9 +158,8 @@ def _starts_needed(logliks: list[float], problem: Problem) -> int:
     return 0 if optima == 1 else min(2 * optima**2 + 3 * optima + 2, max(24, min(192, 400_000 // tips)))
 
 
-def _polished(space: Space, summit: Summit) -> Summit:
-    """The exact optimum with its measured curvature, and with hidden classes in order."""
-    summit = space.climb(summit.x, summit.curvature, _EXACT, verify=True)
+def _in_order(space: Space, summit: Summit) -> Summit:
+    """The same optimum with hidden classes in order, and its curvature measured there."""
     ordered = space.problem.ordered(summit.x)
     return summit if np.array_equal(ordered, summit.x) else space.climb(ordered, None, _EXACT, verify=True)
 

@@ -51,6 +51,8 @@ class Units:
     fastest_birth: float
     fastest_transition: float
     """At which a trait is saturated: 20 changes on a middling edge."""
+    sampling: float = 1.0
+    """The mean of the sampling fractions."""
 
     @classmethod
     def of(cls, likelihoods: Sequence[Likelihood]) -> Units:
@@ -67,7 +69,8 @@ class Units:
         shares = [share for each in samplings if isinstance(each, tuple) for share in each if share > 0]
         # Edges of length 0 can make the likelihood rise with speciation for ever, and fast rates are dear.
         fastest = 1000 * splits / min(shares, default=1.0)
-        return cls(age, length, splits, splits, splits / 10, max(fossils, 1) / length, fastest, 20 / middling)
+        fossil, sampling = max(fossils, 1) / length, sum(shares) / len(shares) if shares else 1.0
+        return cls(age, length, splits, splits, splits / 10, fossil, fastest, 20 / middling, sampling)
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,12 @@ class Space:
             penalty: Gives a value and then its gradient, which are added to the likelihood's.
         """
         return Summit(*self.landscape.climb(start, curvature, tolerance, verify, self._threads, penalty))
+
+    def onward(self, summit: Summit, tolerance: float, *, verify: bool = False) -> Summit:
+        """Goes on from where a climb in this same space ended."""
+        x, loglik, _, slope, curvature, _ = summit
+        known = (loglik, slope)
+        return Summit(*self.landscape.climb(x, curvature, tolerance, verify, self._threads, None, known))
 
     def side(self, x: Array) -> Array:
         """-1 for each parameter at its lower end, 1 at its upper, and 0 between."""

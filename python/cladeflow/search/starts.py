@@ -1,9 +1,9 @@
-"""Where searches start: at the optima of simpler nested models, and at seeded draws around them."""
+"""Where searches start: at the optimum of the plainest model, and at seeded draws around it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -43,7 +43,12 @@ def anchored(problem: Problem) -> Starts:
     if any(len(each.model.family.cells) > len(each.model.labels) for each in problem.likelihoods):
         # The anchor is a saddle, at which hidden classes are alike. Its curvature would mislead.
         return Starts(space, anchor, None)
-    return Starts(space, anchor, space.climb(anchor, None, math.inf).curvature)
+    return Starts(space, anchor, space.climb(anchor, None, math.inf))
+
+
+def is_plainest(parameters: Sequence[Parameter]) -> bool:
+    """Whether a model with these parameters lies within the anchor of each model that holds it."""
+    return len({_plainest(each) for each in parameters} - {0.0}) == len(parameters)
 
 
 def _first_guess(space: Space) -> Array:
@@ -54,7 +59,9 @@ def _first_guess(space: Space) -> Array:
     slight = np.array([0.1 if each.neutral == 0 else 1.0 for each in parameters])
 
     def guess(fraction: float) -> Array:
-        net = units.splits * (1 - fraction) ** 0.3
+        # Splits per length are the logarithmic mean of the net rate and the rate of splits at the present.
+        ratio = units.sampling / (1 - fraction)
+        net = units.splits * (math.log(ratio) / (ratio - 1) if ratio != 1 else 1.0)
         birth = net / (1 - fraction)
         rates = {"birth": birth, "death": birth - net, "turnover": 2 * birth - net, "fraction": fraction}
         usual = [rates.get(kind, size) for kind, size in zip(kinds.tolist(), space.sizes, strict=True)]
@@ -83,34 +90,29 @@ def _independent(each: Parameter) -> Hashable:
     return each.parts._replace(state=None) if each.parts.rate in DIVERSIFICATION else each.name
 
 
-def _constant(each: Parameter) -> Hashable:
-    if each.neutral is not None and each.kind in ("slope", "probability"):
-        return float(each.neutral)
-    return each.name if each.start is not None else each.parts._replace(clade=None, coefficient=None)
-
-
 class Starts:
-    """Numbered starts. The first come from the anchor, by way of each nested model; the rest are drawn."""
+    """Numbered starts. The first is the anchor, and the rest are drawn."""
 
-    def __init__(self, space: Space, anchor: Array, curvature: Array | None) -> None:
-        self.space, self.anchor, self._curvature = space, anchor, curvature
-        self.is_rugged = curvature is None
+    def __init__(self, space: Space, anchor: Array, measured: Summit | None) -> None:
+        """`measured` has the slope and the curvature at the anchor, unless they would mislead."""
+        self.space, self.anchor, self._measured = space, anchor, measured
+        self.is_rugged = measured is None
         self._speciates = np.array([each.kind in ("birth", "turnover") for each in space.parameters], bool)
         names = (each.parts.hidden for each in space.parameters)
         self.classes = list(dict.fromkeys(name for name in names if name and "->" not in name))
+        self._cells = [
+            (birth, death)
+            for death, birth in enumerate(space.births)
+            if birth is not None and space.parameters[death].parts.hidden in self.classes
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Starts, (self.space, self.anchor, self._curvature)
+        return Starts, (self.space, self.anchor, self._measured)
 
     def _nested(self, *keys: Callable[[Parameter], Hashable]) -> list[Nested]:
         """Those that differ, from each other and from the whole."""
         found = {each.outline: each for each in (Nested(self.space, key) for key in keys)}
         return [each for each in found.values() if 0 < each.outline[1] < len(self.anchor)]
-
-    @cached_property
-    def _simpler(self) -> list[Nested]:
-        plainest = Nested(self.space, _plainest).outline  # The anchor is its optimum already.
-        return [each for each in self._nested(_independent, _constant) if each.outline != plainest]
 
     @cached_property
     def _with_classes(self) -> list[Nested]:
@@ -124,17 +126,19 @@ class Starts:
 
     def climb(self, seed: int, number: int, best: Array | None = None) -> Summit:
         """Climbs from the start of this number. Given the best point so far, every other start is near it."""
-        start, by_way_of = self.anchor, None
-        if 0 < number <= len(self._simpler):
-            by_way_of = self._simpler[number - 1]
-        elif number:
-            random = random_stream(seed, number)
-            draws = self._draws(random)
-            if best is not None and number % 2:
-                draws = self._near(best, draws, random)
-            elif self._with_classes and number % 4 == 0:
-                by_way_of = self._with_classes[number // 4 % len(self._with_classes)]
-            start = self.space.highest(draws)
+        if not number:
+            return (
+                self.space.onward(self._measured, _FINE) if self._measured else self.climb_from(self.anchor)
+            )
+        random, by_way_of = random_stream(seed, number), None
+        draws = self._draws(random)
+        if best is not None and number % 2:
+            draws = self._near(best, draws, random)
+        elif self._with_classes and number % 4 == 0:
+            by_way_of = self._with_classes[number // 4 % len(self._with_classes)]
+        if self._cells and best is not None and number % 8 in (2, 3, 6):
+            draws = self._with_extreme_cell(draws, random)
+        start = self.space.highest(draws)
         if by_way_of is None:
             return self.climb_from(start)
         nested = by_way_of.climb(start, _FINE)
@@ -142,7 +146,7 @@ class Starts:
         return summit._replace(evaluations=summit.evaluations + nested.evaluations)
 
     def climb_from(self, start: Array) -> Summit:
-        return self.space.climb(start, self._curvature, _FINE)
+        return self.space.climb(start, self._measured.curvature if self._measured else None, _FINE)
 
     def _draws(self, random: np.random.Generator) -> Array:
         space, units, anchor = self.space, self.space.units, self.anchor
@@ -164,7 +168,7 @@ class Starts:
             elif each.kind == "fraction":
                 drawn = 1 - (1 - value) * factors[:, place] if on_ridge else fractions[:, place]
             elif each.parts.rate == "hidden_transition":
-                drawn = units.splits * (units.splits * units.length) ** -uniform[:, place]
+                drawn = 5 * units.splits * (5 * units.splits * units.length) ** -uniform[:, place]
             elif each.kind == "transition":
                 drawn = size * factors[:, place] ** 1.5
             elif each.kind == "probability":
@@ -176,6 +180,19 @@ class Starts:
             else:
                 continue
             draws[:, place] = drawn
+        return draws
+
+    def _with_extreme_cell(self, draws: Array, random: np.random.Generator) -> Array:
+        """One hidden state made dormant or short-lived: often the best optimum, and seldom drawn."""
+        birth, death = self._cells[random.integers(len(self._cells))]
+        draws, usual = draws.copy(), self.space.units.birth
+        if random.random() < 0.3:
+            draws[:, [birth, death]] *= 0.02
+        else:
+            draws[:, birth] = usual * 10 ** random.uniform(-1, 1.3)
+            draws[:, death] = draws[:, birth] + usual * 10 ** random.uniform(0, 1)
+        changes = [place for place, each in enumerate(self.space.parameters) if each.kind == "transition"]
+        draws[:, changes] *= 3 ** random.random((len(draws), len(changes)))
         return draws
 
     def _near(self, best: Array, draws: Array, random: np.random.Generator) -> Array:
