@@ -83,7 +83,7 @@ def maximise(
         summits, failures = split_failures(outcomes)
         items, best = [], max(summits, key=lambda summit: summit.loglik)
         if starts is None:
-            wanted = max(wanted, _starts_needed([summit.loglik for summit in summits], problem))
+            wanted = max(wanted, _starts_needed([summit.loglik for summit in summits], plan))
             # An estimate on a bound marks weak data, which often have a second optimum.
             if len(best.x) > 2 and space.side(best.x).any():
                 wanted = max(wanted, _WEAK_STARTS)
@@ -148,14 +148,16 @@ def _least_starts(plan: Starts) -> int:
     return 1 if size == 0 else 24 if plan.is_rugged else min(2 + size, 16)
 
 
-def _starts_needed(logliks: list[float], problem: Problem) -> int:
+def _starts_needed(logliks: list[float], plan: Starts) -> int:
     """Enough that no optimum is expected to be left unseen (Boender & Rinnooy Kan 1987), within a cap."""
     values = np.sort([value for value in logliks if value > max(logliks) - _RIVAL])
     if not values.size:
         return 32
     optima = 1 + int(np.count_nonzero(np.diff(values) > SAME))
-    tips = sum(each.tree.n_tips for each in problem.likelihoods)
-    return 0 if optima == 1 else min(2 * optima**2 + 3 * optima + 2, max(24, min(192, 400_000 // tips)))
+    tips = sum(each.tree.n_tips for each in plan.space.problem.likelihoods)
+    cap = max(24, min(192, 400_000 // tips))
+    # With hidden classes the best optimum often has a far smaller basin than that rule allows for.
+    return 0 if optima == 1 else cap if plan.is_rugged else min(2 * optima**2 + 3 * optima + 2, cap)
 
 
 def _in_order(space: Space, summit: Summit) -> Summit:
