@@ -11,7 +11,8 @@ DROP = chi2.ppf(0.95, 1) / 2
 
 def test_pure_birth_profile_has_its_closed_form(small):
     fit = cf.fit(cf.BirthDeath(sampling=1).fix({"death": 0}), small.tree)
-    events, rate = small.tree.n_tips - 2, fit.params["birth"]
+    events = small.tree.n_tips - 2
+    rate = events / small.tree.lengths[:-1].sum()
 
     def fall(value):
         return events * (value / rate - 1 - np.log(value / rate))
