@@ -10,7 +10,7 @@ use super::{Accuracy, Grid, Structure, Survival};
 use crate::error::Result;
 use crate::process::Process;
 use crate::vector::algebra::{Window, add, is_in_range, largest_magnitude};
-use crate::vector::{Lanes, Pair, Pairs, Real, Space, vectorized};
+use crate::vector::{Lanes, Pack, Real, Space, vectorized};
 use crate::workers::Workers;
 
 /// What a node needs of its cell, in one cache line.
@@ -52,7 +52,7 @@ pub struct CellTables<L: Lanes> {
     pub generators: Vec<L>,
     pub tips: Vec<L>,
     /// By cell and power, the coefficient of the rise and then that of the fall.
-    pub matrices: Vec<L::Pair>,
+    pub matrices: Vec<L::Pack>,
     pub transfers: Vec<L>,
 }
 
@@ -81,6 +81,7 @@ impl Locator<'_> {
     #[inline(always)]
     pub fn cell(self, age: f64, bucket: u16) -> usize {
         let mut cell = self.first_cell[bucket as usize] as usize;
+        cell += usize::from(self.cells[cell].end <= age);
         if self.cells[cell].end <= age {
             let candidates = &self.cells[cell..self.first_cell[bucket as usize + 1] as usize];
             cell += candidates.partition_point(|cell| cell.end <= age);
@@ -107,10 +108,7 @@ impl<S: Space> FlowGradient<S> {
             for (sum, term) in self.tables().into_iter().zip(other.tables()) {
                 add(sum, term);
             }
-            let one = Pairs::<S>::new([space.of(1.0); 2]);
-            for (sum, term) in self.cells.matrices.iter_mut().zip(&other.cells.matrices) {
-                *sum = term.times_plus(one, *sum);
-            }
+            add(&mut self.cells.matrices, &other.cells.matrices);
         });
         for (sum, term) in self.survival.constants.iter_mut().zip(other.survival.constants) {
             *sum += term;
@@ -292,7 +290,7 @@ impl<'a, S: Space> Flow<'a, S> {
             cells: CellTables {
                 generators: blank(&cells.generators),
                 tips: blank(&cells.tips),
-                matrices: vec![Pairs::<S>::new([self.space.zero(); 2]); cells.matrices.len()],
+                matrices: vec![Pack::pack(&[self.space.zero(); 4]); cells.matrices.len()],
                 transfers: blank(&cells.transfers),
             },
         }

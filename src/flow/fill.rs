@@ -6,7 +6,7 @@ use super::survival::check_size;
 use super::{Flow, FlowGradient};
 use crate::error::Result;
 use crate::vector::algebra::{add_outer, add_transposed, identity, multiply, transpose};
-use crate::vector::{Pair, Pairs, Space, vectorized};
+use crate::vector::{Pack, Packed, Space, vectorized};
 use crate::workers::Workers;
 
 /// Room for the work on one cell.
@@ -17,9 +17,13 @@ struct Rooms<L> {
     terms: [Vec<L>; 2],
     terms_bar: [Vec<L>; 2],
     whole: Vec<L>,
+    /// One coefficient of the rise, and that of the fall.
+    both: Vec<L>,
+    /// How many coefficients the cell before had.
+    count: usize,
 }
 
-impl<L> Rooms<L> {
+impl<L: Copy> Rooms<L> {
     fn new(whole: Vec<L>) -> Self {
         let empty = Vec::new;
         Self {
@@ -27,7 +31,9 @@ impl<L> Rooms<L> {
             generator_bar: empty(),
             terms: [empty(), empty()],
             terms_bar: [empty(), empty()],
+            both: whole.repeat(2),
             whole,
+            count: 0,
         }
     }
 }
@@ -111,17 +117,22 @@ impl<S: Space> Flow<'_, S> {
             needed = length.needed.max(needed);
         }
         // The whole cell took all terms, since an edge may cross many cells. Fewer do for its two ends.
-        let (count, first) = (needed.next_multiple_of(2), self.tables.matrices.len());
+        let (mut count, first) = (needed.next_multiple_of(2), self.tables.matrices.len());
+        if count + 2 == rooms.count {
+            // Two terms cost less than a loop whose length keeps changing.
+            count += 2;
+        }
+        rooms.count = count;
         for terms in &mut rooms.terms {
             terms.resize(count * space.square(), space.zero());
         }
         transpose(space, &mut rooms.terms[1]);
-        self.tables.matrices.resize(first + count * space.square(), Pair::new([space.zero(); 2]));
-        for (power, both) in self.tables.matrices[first..].chunks_exact_mut(space.square()).enumerate() {
-            for (pairs, terms) in both.chunks_exact_mut(space.square() / 2).zip(&rooms.terms) {
-                for (pair, &halves) in pairs.iter_mut().zip(space.matrix(terms, power).as_chunks().0) {
-                    *pair = Pair::new(halves);
-                }
+        let (size, both) = (Packed::<S>::SIZE, &mut rooms.both[..2 * space.square()]);
+        for power in 0..count {
+            space.matrix_mut(both, 0).copy_from_slice(space.matrix(&rooms.terms[0], power));
+            space.matrix_mut(both, 1).copy_from_slice(space.matrix(&rooms.terms[1], power));
+            for place in 0..both.len() / size {
+                self.tables.matrices.push(Pack::pack(&both[place * size..]));
             }
         }
         self.cells[index].matrices = first..self.tables.matrices.len();
@@ -130,21 +141,17 @@ impl<S: Space> Flow<'_, S> {
 
     /// The inverse of how `fill_matrices` packs its two series.
     #[inline(always)]
-    fn unpack(&self, polynomial: &[Pairs<S>], both: &mut [Vec<S::Lanes>; 2]) {
-        let space = self.space;
-        for (side, terms) in both.iter_mut().enumerate() {
-            terms.resize(polynomial.len(), space.zero());
-            for (matrix, pairs) in
-                terms.chunks_exact_mut(space.square()).zip(polynomial.chunks_exact(space.square()))
-            {
-                for (halves, pair) in
-                    matrix.as_chunks_mut().0.iter_mut().zip(&pairs[side * space.square() / 2..])
-                {
-                    *halves = pair.halves();
-                }
+    fn unpack(&self, polynomial: &[Packed<S>], both: &mut [S::Lanes], terms: &mut [Vec<S::Lanes>; 2]) {
+        let (space, size) = (self.space, Packed::<S>::SIZE);
+        terms.iter_mut().for_each(Vec::clear);
+        for power in polynomial.chunks_exact(2 * space.square() / size) {
+            for (place, packed) in power.iter().enumerate() {
+                packed.unpack(&mut both[place * size..]);
             }
+            terms[0].extend_from_slice(space.matrix(both, 0));
+            terms[1].extend_from_slice(space.matrix(both, 1));
         }
-        transpose(space, &mut both[1]);
+        transpose(space, &mut terms[1]);
     }
 
     /// Runs the making of the cells backwards, and returns the derivatives for the shared tips.
@@ -223,8 +230,8 @@ impl<S: Space> Flow<'_, S> {
     ) {
         let (space, series, bar) = (self.space, self.survival.series(), &mut bar.cells);
         let (range, generator) = (self.cells[index].matrices.clone(), self.sources[index].generator);
-        self.unpack(&self.tables.matrices[range.clone()], &mut rooms.terms);
-        self.unpack(&bar.matrices[range], &mut rooms.terms_bar);
+        self.unpack(&self.tables.matrices[range.clone()], &mut rooms.both, &mut rooms.terms);
+        self.unpack(&bar.matrices[range], &mut rooms.both, &mut rooms.terms_bar);
         let reversed = self.reverse_generator(index, &mut rooms.generator);
         rooms.generator_bar.clear();
         rooms.generator_bar.resize(rooms.generator.len(), space.zero());

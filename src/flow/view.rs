@@ -6,10 +6,10 @@ use super::cells::Cell;
 use super::transfers::Transfers;
 use super::{Flow, FlowGradient, Spot};
 use crate::vector::algebra::{add, add_scaled, largest_magnitude, multiply, multiply_transposed};
-use crate::vector::{Lanes, Pair, Pairs, Space};
+use crate::vector::{Lanes, Pack, Packed, Space};
 
-/// How many pairs of lanes of each matrix are worked on at once, in registers.
-const TILE: usize = 2;
+/// How many registers of the two matrices are worked on at once.
+const TILE: usize = 8;
 
 /// How many times larger than an entry the terms that made it may be.
 const MOST_CANCELLATION: f64 = 200.0;
@@ -20,7 +20,7 @@ pub struct View<'a, S: Space> {
     pub space: S,
     pub has_matrices: bool,
     cells: &'a [Cell],
-    polynomials: &'a [Pairs<S>],
+    polynomials: &'a [Packed<S>],
     tips: &'a [S::Lanes],
     kinds: usize,
     table: &'a [S::Lanes],
@@ -46,66 +46,74 @@ impl<S: Space> Flow<'_, S> {
 }
 
 impl<S: Space> View<'_, S> {
+    /// The share of its cell that lies below an age.
     #[inline(always)]
-    fn spread(&self, value: f64) -> Pairs<S> {
-        Pair::new([self.space.of(value); 2])
+    fn part(&self, spot: Spot) -> S::Lanes {
+        let cell = &self.cells[spot.cell];
+        self.space.of((spot.age - cell.start) * cell.per_width)
     }
 
-    /// The shares of its cell that lie below an age and above it.
+    /// How many registers the two matrices take, and how many make a tile.
     #[inline(always)]
-    fn parts(&self, spot: Spot) -> [Pairs<S>; 2] {
-        let cell = &self.cells[spot.cell];
-        let below = (spot.age - cell.start) * cell.per_width;
-        [self.spread(below), self.spread(1.0 - below)]
+    fn registers(&self) -> (usize, usize) {
+        let registers = 2 * self.space.square() / Packed::<S>::SIZE;
+        (registers, registers.min(TILE))
+    }
+
+    /// Where the polynomials are taken, for each register of a tile. A fall runs from the older end.
+    #[inline(always)]
+    fn arguments(&self, spot: Spot, first: usize) -> [Packed<S>; TILE] {
+        let (below, size) = (self.part(spot), Packed::<S>::SIZE);
+        let (above, mut arguments) = (self.space.of(1.0) - below, [Pack::pack(&[below; 4]); TILE]);
+        for (index, argument) in arguments[..self.registers().1].iter_mut().enumerate() {
+            let mut lanes = [below; 4];
+            for (lane, value) in lanes.iter_mut().enumerate() {
+                *value = if (first + index) * size + lane < self.space.square() { below } else { above };
+            }
+            *argument = Pack::pack(&lanes);
+        }
+        arguments
     }
 
     /// Writes the rise at an age, and then the fall.
     #[inline(always)]
     pub fn matrices(&self, spot: Spot, out: &mut [S::Lanes]) {
-        let (pairs, at, zero) = (self.space.square() / 2, self.parts(spot), self.spread(0.0));
-        let (tile, squares) = (TILE.min(pairs), [at[0].times(at[0]), at[1].times(at[1])]);
-        for first in 0..pairs / tile {
-            // Two powers at a time halve the chain of dependent operations.
-            let mut sums = [[zero; 2]; TILE];
+        let (registers, tile) = self.registers();
+        for first in 0..registers / tile {
+            let (first, at) = (first * tile, self.arguments(spot, first * tile));
+            let mut sums = [Packed::<S>::pack(&[self.space.zero(); 4]); TILE];
             let mut rest = &self.polynomials[self.cells[spot.cell].matrices.clone()];
-            while let Some(start) = rest.len().checked_sub(4 * pairs) {
+            // Two powers at a time halve the chain of dependent operations.
+            while let Some(start) = rest.len().checked_sub(2 * registers) {
                 let terms;
                 (rest, terms) = rest.split_at(start);
-                for (index, sums) in sums[..tile].iter_mut().enumerate() {
-                    for side in 0..2 {
-                        let place = side * pairs + first * tile + index;
-                        let both = terms[2 * pairs + place].times_plus(at[side], terms[place]);
-                        sums[side] = sums[side].times_plus(squares[side], both);
-                    }
+                for index in 0..tile {
+                    let both = terms[registers + first + index].times_plus(at[index], terms[first + index]);
+                    sums[index] = sums[index].times_plus(at[index] * at[index], both);
                 }
             }
-            for (index, sums) in sums[..tile].iter().enumerate() {
-                for (side, sum) in sums.iter().enumerate() {
-                    let place = 2 * (side * pairs + first * tile + index);
-                    sum.store(&mut out[place..place + 2]);
-                }
+            for (index, sum) in sums[..tile].iter().enumerate() {
+                sum.unpack(&mut out[(first + index) * Packed::<S>::SIZE..]);
             }
         }
     }
 
     #[inline(always)]
-    pub fn matrices_back(&self, spot: Spot, out_bar: &[S::Lanes], polynomials_bar: &mut [Pairs<S>]) {
-        let (pairs, at) = (self.space.square() / 2, self.parts(spot));
-        let (tile, squares) = (TILE.min(pairs), [at[0].times(at[0]), at[1].times(at[1])]);
+    pub fn matrices_back(&self, spot: Spot, out_bar: &[S::Lanes], polynomials_bar: &mut [Packed<S>]) {
+        let (registers, tile) = self.registers();
         let polynomial_bar = &mut polynomials_bar[self.cells[spot.cell].matrices.clone()];
-        for first in 0..pairs / tile {
-            let mut powers = [[self.spread(1.0); 2], at];
-            for terms_bar in polynomial_bar.chunks_exact_mut(4 * pairs) {
-                for (odd, powers) in powers.iter_mut().enumerate() {
-                    for side in 0..2 {
-                        for index in 0..tile {
-                            let place = side * pairs + first * tile + index;
-                            let value_bar = Pairs::<S>::new([out_bar[2 * place], out_bar[2 * place + 1]]);
-                            let term_bar = &mut terms_bar[2 * pairs * odd + place];
-                            *term_bar = value_bar.times_plus(powers[side], *term_bar);
-                        }
-                        powers[side] = powers[side].times(squares[side]);
-                    }
+        for first in 0..registers / tile {
+            let (first, at) = (first * tile, self.arguments(spot, first * tile));
+            let mut scaled = at;
+            for (index, scaled) in scaled[..tile].iter_mut().enumerate() {
+                *scaled = Pack::pack(&out_bar[(first + index) * Packed::<S>::SIZE..]);
+            }
+            for terms_bar in polynomial_bar.chunks_exact_mut(2 * registers) {
+                for index in 0..tile {
+                    let (even, odd) = (first + index, registers + first + index);
+                    terms_bar[even] += scaled[index];
+                    terms_bar[odd] = scaled[index].times_plus(at[index], terms_bar[odd]);
+                    scaled[index] = scaled[index] * (at[index] * at[index]);
                 }
             }
         }
@@ -202,7 +210,7 @@ impl<S: Space> View<'_, S> {
     /// Without matrices: a shared kind of tip, carried up to an age.
     #[inline(always)]
     pub fn tip(&self, kind: usize, spot: Spot, out: &mut [S::Lanes]) {
-        let (cell, lanes, at) = (&self.cells[spot.cell], self.space.lanes(), self.parts(spot)[0].halves()[0]);
+        let (cell, lanes, at) = (&self.cells[spot.cell], self.space.lanes(), self.part(spot));
         out.fill(self.space.zero());
         for term in self.tips[cell.tips.clone()].rchunks_exact(self.kinds * lanes) {
             for (out, &term) in out.iter_mut().zip(&term[kind * lanes..]) {
@@ -213,7 +221,7 @@ impl<S: Space> View<'_, S> {
 
     #[inline(always)]
     pub fn tip_back(&self, kind: usize, spot: Spot, out_bar: &[S::Lanes], bar: &mut FlowGradient<S>) {
-        let (space, at) = (self.space, self.parts(spot)[0].halves()[0]);
+        let (space, at) = (self.space, self.part(spot));
         let mut power = space.of(1.0);
         for term_bar in
             bar.cells.tips[self.cells[spot.cell].tips.clone()].chunks_exact_mut(self.kinds * space.lanes())

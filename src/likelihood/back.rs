@@ -75,12 +75,8 @@ impl<'a, S: Space> Returner<'a, S> {
         let mut carrier = Carrier::new(&class.flow, &block.tasks, block.largest_batch);
         let (mut ports_bar, mut imports_bar) =
             (Ports::new(space, block.largest_batch), space.zeros(block.imports));
+        tape.fetch(space, &block.tasks);
         vectorized!(space, {
-            // The pass jumps about in these. Reading them in order first brings them into the cache at once.
-            let step = (64 / size_of::<S::Lanes>()).max(1);
-            for &lanes in tape.fallen[..block.tasks.len() * space.lanes()].iter().step_by(step) {
-                std::hint::black_box(lanes);
-            }
             for whole in block.batches.iter().rev() {
                 let batch = &whole.tasks;
                 class.pace(batch, workers)?;

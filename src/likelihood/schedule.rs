@@ -21,7 +21,7 @@ pub const SHARED: u32 = 1 << 31;
 /// How many steps of neighbouring ages go together, less those that have to wait for a child.
 const WAVE: usize = 112;
 /// The most tasks in a batch.
-pub const BATCH: usize = 64;
+pub const BATCH: usize = 128;
 
 /// A step within its block.
 #[derive(Debug, Clone, Copy)]

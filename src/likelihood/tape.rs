@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Mutex;
 
+use super::schedule::Task;
 use crate::vector::Space;
 
 /// By task.
@@ -46,6 +47,22 @@ impl<S: Space> Tape<S> {
         make_room(&mut tape.factors, tasks, 1.0.into());
         make_room(&mut tape.fallen, tasks * space.lanes(), space.zero());
         tape
+    }
+
+    /// Brings the tape and its tasks into the cache. The processor foresees reads in order, but not those of
+    /// the pass back.
+    pub fn fetch(&self, space: S, tasks: &[Task]) {
+        fn each_line<T: Copy>(list: &[T]) {
+            for &entry in list.iter().step_by((64 / size_of::<T>()).max(1)) {
+                std::hint::black_box(entry);
+            }
+        }
+        each_line(tasks);
+        each_line(&self.cells[..tasks.len()]);
+        each_line(&self.factors[..tasks.len()]);
+        each_line(&self.is_direct);
+        each_line(&self.below[..tasks.len() * space.lanes()]);
+        each_line(&self.fallen[..tasks.len() * space.lanes()]);
     }
 
     pub fn release(self: Box<Self>) {

@@ -10,7 +10,7 @@ use super::steps::Action;
 use super::tape::Tape;
 use crate::error::Result;
 use crate::flow::Spot;
-use crate::vector::algebra::multiply;
+use crate::vector::algebra::{multiply, scale};
 use crate::vector::{Space, vectorized};
 use crate::workers::Workers;
 
@@ -31,11 +31,11 @@ impl<S: Space> Class<'_, S> {
         block.exports.iter().for_each(|&task| tape.is_direct[task as usize] = true);
         vectorized!(space, {
             let (locator, lanes) = (flow.locator(), space.lanes());
-            for (cell, task) in tape.cells.iter_mut().zip(&block.tasks) {
-                *cell = locator.cell(task.age, task.bucket) as u32;
-            }
             let mut exponent = 0;
             for batch in &block.batches {
+                for (cell, task) in tape.cells[batch.tasks.clone()].iter_mut().zip(&block.tasks[batch.tasks.clone()]) {
+                    *cell = locator.cell(task.age, task.bucket) as u32;
+                }
                 carrier.gather(batch, tape);
                 let batch = &batch.tasks;
                 self.pace(batch, workers)?;
@@ -51,19 +51,17 @@ impl<S: Space> Class<'_, S> {
                 );
                 let (below, fallen) = (&mut tape.below[vectors.clone()], &mut tape.fallen[vectors]);
                 self.act((tasks, cells), arrived, (messages, &mut room), below);
-                for (index, factor) in tape.factors[batch.clone()].iter_mut().enumerate() {
+                let (matrices, factors) = (&carrier.matrices[..], &mut tape.factors[batch.clone()]);
+                for (index, factor) in factors.iter_mut().enumerate() {
+                    let (below, fallen) = (space.vector_mut(below, index), space.vector_mut(fallen, index));
+                    // The product need not wait for the factor.
+                    if !matrices.is_empty() {
+                        multiply(space, space.matrix(matrices, 2 * index + 1), below, fallen);
+                    }
                     let taken_out;
-                    (taken_out, *factor) = normalise(space, space.vector_mut(below, index));
+                    (taken_out, *factor) = normalise(space, below);
+                    scale(fallen, space.splat(*factor));
                     exponent += taken_out;
-                }
-                let matrices = carrier.matrices.get(..2 * batch.len() * space.square()).unwrap_or_default();
-                for index in 0..if matrices.is_empty() { 0 } else { batch.len() } {
-                    multiply(
-                        space,
-                        space.matrix(matrices, 2 * index + 1),
-                        space.vector(below, index),
-                        space.vector_mut(fallen, index),
-                    );
                 }
             }
             Ok(Some(exponent))

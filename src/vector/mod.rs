@@ -7,7 +7,7 @@
 
 pub mod algebra;
 mod dispatch;
-mod pair;
+mod pack;
 mod room;
 mod wide;
 
@@ -18,7 +18,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4, f64x8};
 
 pub use dispatch::{InstructionSet, Kernel};
-pub use pair::{Pair, Pairs};
+pub use pack::{Pack, Packed};
 pub use room::Room;
 pub use wide::Wide;
 
@@ -66,7 +66,7 @@ impl Real for f64 {
 /// The type must be laid out as `[Self::Real; Self::WIDTH]`.
 pub unsafe trait Lanes: Arithmetic {
     type Real: Real;
-    type Pair: Pair<Self>;
+    type Pack: Pack<Self>;
     const WIDTH: usize;
     /// `value` in every lane. `self` only vouches for the instruction set.
     fn filled(self, value: Self::Real) -> Self;
@@ -88,11 +88,11 @@ pub unsafe trait Lanes: Arithmetic {
 }
 
 macro_rules! float_lanes {
-    ($name:ident, $width:literal, $pair:ty) => {
+    ($name:ident, $width:literal) => {
         // SAFETY: fearless_simd documents this layout.
         unsafe impl<I: Simd> Lanes for $name<I> {
             type Real = f64;
-            type Pair = $pair;
+            type Pack = f64x8<I>;
             const WIDTH: usize = $width;
 
             #[inline(always)]
@@ -153,9 +153,9 @@ macro_rules! float_lanes {
     };
 }
 
-float_lanes!(f64x2, 2, f64x4<I>);
-float_lanes!(f64x4, 4, f64x8<I>);
-float_lanes!(f64x8, 8, [Self; 2]);
+float_lanes!(f64x2, 2);
+float_lanes!(f64x4, 4);
+float_lanes!(f64x8, 8);
 
 #[inline(always)]
 pub fn entries<L: Lanes>(lanes: &[L]) -> &[L::Real] {

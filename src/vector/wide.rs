@@ -138,7 +138,7 @@ impl Real for Wide {
 // SAFETY: a value is laid out as an array of one of it.
 unsafe impl Lanes for Wide {
     type Real = Self;
-    type Pair = [Self; 2];
+    type Pack = Self;
     const WIDTH: usize = 1;
 
     fn filled(self, value: Self) -> Self {
