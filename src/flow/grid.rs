@@ -10,7 +10,7 @@ pub struct Edge {
 }
 
 /// What an edge within one cell costs beyond one that crosses cells, over what a cell costs.
-const DIRECT_EDGE_PER_CELL: f64 = 0.02;
+const DIRECT_EDGE_PER_CELL: f64 = 0.03;
 /// A cell also has to be fetched once for every so many edges.
 const EDGES_PER_FETCH: f64 = 100_000.0;
 const BINS: usize = 32;

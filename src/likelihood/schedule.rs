@@ -21,7 +21,7 @@ pub const SHARED: u32 = 1 << 31;
 /// How many steps of neighbouring ages go together, less those that have to wait for a child.
 const WAVE: usize = 112;
 /// The most tasks in a batch.
-pub const BATCH: usize = 128;
+pub const BATCH: usize = 64;
 
 /// A step within its block.
 #[derive(Debug, Clone, Copy)]
@@ -130,7 +130,8 @@ impl Schedule {
 }
 
 fn block_size(steps: usize, states: usize) -> usize {
-    let size = (32_768 / states.max(8)).max(64);
+    // Larger blocks use each cell more often, and smaller ones share out more evenly among threads.
+    let size = (if steps > 400_000 { 65_536 } else { 32_768 } / states.max(8)).max(64);
     if steps <= 3 * size { steps } else { size }
 }
 

@@ -21,7 +21,7 @@ pub struct Tape<S: Space> {
 /// Used tapes. Fresh memory from the system would cost as much as the pass that fills it.
 /// Nobody waits for the lock, so a forked child cannot hang on it.
 static SPARE: Mutex<Vec<Box<dyn Any + Send>>> = Mutex::new(Vec::new());
-const MOST_SPARE: usize = 512;
+const MOST_SPARE: usize = 256;
 
 pub fn make_room<T: Copy>(list: &mut Vec<T>, length: usize, filler: T) {
     if list.len() < length {

@@ -42,13 +42,6 @@ impl InstructionSet {
     pub fn run<K: Kernel>(self, states: usize, kernel: &K) -> K::Output {
         let level = Level::new();
         #[cfg(target_arch = "x86_64")]
-        if const { option_env!("CLADEFLOW_ONLY_AVX512").is_some() } {
-            // A third of the compile time, for development.
-            return level
-                .as_avx512()
-                .map_or_else(|| kernel.run_wide(states), |simd| run_sized(simd, states, kernel));
-        }
-        #[cfg(target_arch = "x86_64")]
         let baseline = match (self, level.as_avx2(), level.as_avx512()) {
             (Self::Avx512, _, Some(simd)) => return run_sized(simd, states, kernel),
             (Self::Avx2, Some(simd), _) => return run_sized(simd, states, kernel),
