@@ -33,7 +33,9 @@ impl<S: Space> Class<'_, S> {
             let (locator, lanes) = (flow.locator(), space.lanes());
             let mut exponent = 0;
             for batch in &block.batches {
-                for (cell, task) in tape.cells[batch.tasks.clone()].iter_mut().zip(&block.tasks[batch.tasks.clone()]) {
+                for (cell, task) in
+                    tape.cells[batch.tasks.clone()].iter_mut().zip(&block.tasks[batch.tasks.clone()])
+                {
                     *cell = locator.cell(task.age, task.bucket) as u32;
                 }
                 carrier.gather(batch, tape);
