@@ -162,7 +162,12 @@ class Sample:
         self,
     ) -> tuple[NDArray[np.uint32], NDArray[np.float64], NDArray[np.uint32], NDArray[np.uint32]] | None: ...
 
-class Likelihood:
+class Part:
+    def value(self, x: ArrayLike, threads: int) -> float: ...
+    def value_and_gradient(self, x: ArrayLike, threads: int) -> tuple[float, NDArray[np.float64]]: ...
+
+@final
+class Likelihood(Part):
     def __new__(
         cls,
         formula: Formula,
@@ -183,11 +188,9 @@ class Likelihood:
         negligible: float = 0.0,
         instructions: str | None = None,
     ) -> Likelihood: ...
-    def value(self, x: ArrayLike, threads: int) -> float: ...
-    def value_and_gradient(self, x: ArrayLike, threads: int) -> tuple[float, NDArray[np.float64]]: ...
     def marginals(self, x: ArrayLike, threads: int) -> NDArray[np.float64]: ...
 
-class Brownian:
+class Brownian(Part):
     def __new__(
         cls,
         formula: Formula,
@@ -198,8 +201,6 @@ class Brownian:
         variances: NDArray[np.float64],
         span: float,
     ) -> Brownian: ...
-    def value(self, x: ArrayLike, threads: int) -> float: ...
-    def value_and_gradient(self, x: ArrayLike, threads: int) -> tuple[float, NDArray[np.float64]]: ...
     def marginals(self, x: ArrayLike, threads: int) -> NDArray[np.float64]: ...
 
 def instruction_sets() -> list[str]: ...
@@ -208,7 +209,7 @@ def instruction_sets() -> list[str]: ...
 class Landscape:
     def __new__(
         cls,
-        terms: list[tuple[float, Likelihood | Brownian, list[int]]],
+        terms: list[tuple[float, Part, list[int]]],
         constants: list[float],
         axes: list[tuple[float, float, float, float, int | None]],
         fences: list[tuple[float, list[float]]],

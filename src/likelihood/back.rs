@@ -268,9 +268,9 @@ impl<S: Space> Class<'_, S> {
         // The sum is 1 but for rounding.
         let share = 1.0 / dot(inside, outside).to_f64();
         let row = &marginals[node as usize * self.states()..][..self.states()];
-        for state in 0..self.flow.space.width().min(row.len()) {
+        for (state, entry) in row.iter().enumerate().take(self.flow.space.width()) {
             let joint = (entries(inside)[state] * entries(outside)[state]).to_f64() * share;
-            row[state].store(if joint < 0.0 { 0 } else { joint.to_bits() }, Ordering::Relaxed);
+            entry.store(if joint < 0.0 { 0 } else { joint.to_bits() }, Ordering::Relaxed);
         }
     }
 }

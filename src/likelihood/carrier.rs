@@ -267,7 +267,7 @@ impl<'a, S: Space> Carrier<'a, S> {
             let (entering, arrived_bar, polynomials_bar) =
                 (&self.ports.entering[..], bars.0, &mut bar.cells.matrices[..]);
             let mut matrices_bar = Room::<S, 16>::new(space, 2 * space.width());
-            for index in 0..tasks.len() {
+            for (index, &is_direct) in is_direct.iter().enumerate() {
                 matrices_bar[..2 * space.square()].fill(space.zero());
                 let (rise_bar, fall_bar) = matrices_bar.split_at_mut(space.square());
                 add_outer(
@@ -282,7 +282,7 @@ impl<'a, S: Space> Carrier<'a, S> {
                     space.vector(arrived_bar, 2 * index + 1),
                     space.vector(entering, 2 * index + 1),
                 );
-                if !is_direct[index] {
+                if !is_direct {
                     add_outer(space, fall_bar, space.vector(fallen_bar, index), space.vector(below, index));
                 }
                 view.matrices_back(spot(tasks, cells, index), &matrices_bar, polynomials_bar);

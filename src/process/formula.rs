@@ -45,7 +45,7 @@ impl Output {
         }
         let (name, when) = (&self.name, age.map_or(String::new(), |age| format!(" at age {age:.6}")));
         Err(Error::OutOfRange(format!(
-            "{name} is {value}{when}, but a rate must be finite and not negative."
+            "{name} is {value:?}{when}, but a rate must be finite and not negative."
         )))
     }
 
@@ -54,7 +54,7 @@ impl Output {
         if (-ROUNDING..=1.0 + ROUNDING).contains(&value) {
             return Ok(value.clamp(0.0, 1.0));
         }
-        Err(Error::OutOfRange(format!("{name} is {value}, but a probability must be between 0 and 1.")))
+        Err(Error::OutOfRange(format!("{name} is {value:?}, but a probability must be between 0 and 1.")))
     }
 }
 

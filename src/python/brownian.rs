@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
+use numpy::{IntoPyArray, PyArray2, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::formula::PyFormula;
-use super::likelihood::{Column, copied};
+use super::part::{Column, PyPart, copied};
 use super::runtime::compute;
-use crate::likelihood::{Brownian, Lineage, Normal, Part};
+use crate::likelihood::{Brownian, Lineage, Normal};
 
-#[pyclass(frozen, name = "Brownian", module = "cladeflow._core")]
+#[pyclass(frozen, extends = PyPart, name = "Brownian", module = "cladeflow._core")]
 pub struct PyBrownian(pub Arc<Brownian>);
 
 #[pymethods]
@@ -26,7 +26,7 @@ impl PyBrownian {
         means: Column<f64>,
         variances: Column<f64>,
         span: f64,
-    ) -> PyResult<Self> {
+    ) -> PyResult<PyClassInitializer<Self>> {
         let (parents, classes) = (copied(&parents), copied(&classes));
         let [ages, means, variances] = [&ages, &means, &variances].map(copied);
         if [classes.len(), ages.len(), means.len(), variances.len()] != [parents.len(); 4] {
@@ -43,23 +43,8 @@ impl PyBrownian {
                     .filter(|measured| !measured.mean.is_nan()),
             }
         });
-        Ok(Self(Arc::new(Brownian::new(formula.0.clone(), lineages.collect(), span)?)))
-    }
-
-    fn value(&self, py: Python<'_>, x: Column<f64>, threads: usize) -> PyResult<f64> {
-        let x = copied(&x);
-        compute(py, threads, |workers| self.0.value(&x, workers))
-    }
-
-    fn value_and_gradient<'py>(
-        &self,
-        py: Python<'py>,
-        x: Column<f64>,
-        threads: usize,
-    ) -> PyResult<(f64, Bound<'py, PyArray1<f64>>)> {
-        let x = copied(&x);
-        let (value, gradient) = compute(py, threads, |workers| self.0.value_and_gradient(&x, workers))?;
-        Ok((value, gradient.into_pyarray(py)))
+        let brownian = Arc::new(Brownian::new(formula.0.clone(), lineages.collect(), span)?);
+        Ok(PyClassInitializer::from(PyPart(brownian.clone())).add_subclass(Self(brownian)))
     }
 
     /// By node, the mean and the variance.

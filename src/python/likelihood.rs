@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use numpy::{AllowTypeChange, IntoPyArray, PyArray1, PyArray2, PyArrayLike1, PyArrayLike2, PyArrayMethods};
+use numpy::{AllowTypeChange, IntoPyArray, PyArray2, PyArrayLike2, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::formula::PyFormula;
+use super::part::{Column, PyPart, copied};
 use super::runtime::compute;
 use crate::flow::Accuracy;
-use crate::likelihood::{Condition, Likelihood, Objective, Observations, Part, Root, Weights};
+use crate::likelihood::{Condition, Likelihood, Objective, Observations, Root, Weights};
 use crate::vector::InstructionSet;
-
-pub type Column<'py, T> = PyArrayLike1<'py, T, AllowTypeChange>;
 
 const INSTRUCTION_SETS: [(&str, InstructionSet); 3] = [
     ("baseline", InstructionSet::Baseline),
@@ -44,12 +43,7 @@ enum RootWeights {
     Given(Vec<f64>),
 }
 
-/// A copy in row order. Python could write to a borrowed array while we work without the GIL.
-pub fn copied<T: numpy::Element + Copy>(column: &Column<T>) -> Vec<T> {
-    column.as_array().to_vec()
-}
-
-#[pyclass(frozen, name = "Likelihood", module = "cladeflow._core")]
+#[pyclass(frozen, extends = PyPart, name = "Likelihood", module = "cladeflow._core")]
 pub struct PyLikelihood(pub Arc<Objective>);
 
 #[pymethods]
@@ -80,7 +74,7 @@ impl PyLikelihood {
         tolerance: Option<f64>,
         negligible: f64,
         instructions: Option<&str>,
-    ) -> PyResult<Self> {
+    ) -> PyResult<PyClassInitializer<Self>> {
         let (parents, ages, kinds, unknown) =
             (copied(&parents), copied(&ages), copied(&kinds), copied(&unknown));
         let (fossil, classes) = (fossil.as_ref().map(copied), classes.as_ref().map(copied));
@@ -111,23 +105,8 @@ impl PyLikelihood {
         if let Some(name) = instructions {
             likelihood.instructions = named(INSTRUCTION_SETS, name)?;
         }
-        Ok(Self(Arc::new(Objective { formula, likelihood })))
-    }
-
-    fn value(&self, py: Python<'_>, x: Column<f64>, threads: usize) -> PyResult<f64> {
-        let x = copied(&x);
-        compute(py, threads, |workers| self.0.value(&x, workers))
-    }
-
-    fn value_and_gradient<'py>(
-        &self,
-        py: Python<'py>,
-        x: Column<f64>,
-        threads: usize,
-    ) -> PyResult<(f64, Bound<'py, PyArray1<f64>>)> {
-        let x = copied(&x);
-        let (value, gradient) = compute(py, threads, |workers| self.0.value_and_gradient(&x, workers))?;
-        Ok((value, gradient.into_pyarray(py)))
+        let objective = Arc::new(Objective { formula, likelihood });
+        Ok(PyClassInitializer::from(PyPart(objective.clone())).add_subclass(Self(objective)))
     }
 
     fn marginals<'py>(

@@ -6,6 +6,7 @@ mod brownian;
 pub mod formula;
 mod history;
 pub mod likelihood;
+mod part;
 mod regimes;
 mod runtime;
 mod sampling;
@@ -26,6 +27,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     formula::register(module)?;
     history::register(module)?;
     likelihood::register(module)?;
+    part::register(module)?;
     regimes::register(module)?;
     runtime::register(module)?;
     sampling::register(module)?;

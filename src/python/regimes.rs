@@ -39,7 +39,7 @@ fn write_events<'py>(py: Python<'py>, events: &[Event]) -> Bound<'py, PyArray2<f
 
 #[pyfunction]
 fn preorder<'py>(parents: PyReadonlyArray1<'py, i64>) -> [Bound<'py, PyArray1<i64>>; 2] {
-    let numbers: [Vec<usize>; 2] = regimes::preorder(&indices(&parents)).into();
+    let numbers: [Vec<usize>; 2] = crate::tree::preorder(&indices(&parents)).into();
     numbers.map(|numbers| PyArray1::from_iter(parents.py(), numbers.into_iter().map(|number| number as i64)))
 }
 

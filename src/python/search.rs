@@ -1,18 +1,14 @@
 //! Climbing a likelihood with no Python in the loop.
 
-use std::sync::Arc;
-
 use nalgebra::{DMatrix, DVector};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::brownian::PyBrownian;
 use super::formula::opaque;
-use super::likelihood::PyLikelihood;
+use super::part::PyPart;
 use super::runtime::compute;
 use crate::error::Error;
-use crate::likelihood::Part;
 use crate::search::{self, Axis, Coordinates, Fence, Start, Sum, Term};
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
@@ -26,21 +22,6 @@ fn to_matrix<'py>(py: Python<'py>, matrix: &DMatrix<f64>) -> PyResult<Matrix<'py
 
 pub fn require(holds: bool) -> PyResult<()> {
     holds.then_some(()).ok_or_else(|| PyValueError::new_err("the sizes do not match the search's parameters"))
-}
-
-#[derive(FromPyObject)]
-enum AnyPart<'py> {
-    Flow(PyRef<'py, PyLikelihood>),
-    Brownian(PyRef<'py, PyBrownian>),
-}
-
-impl AnyPart<'_> {
-    fn shared(&self) -> Arc<dyn Part> {
-        match self {
-            Self::Flow(part) => part.0.clone(),
-            Self::Brownian(part) => part.0.clone(),
-        }
-    }
 }
 
 #[pyclass(frozen, module = "cladeflow._core")]
@@ -60,7 +41,7 @@ impl Landscape {
 impl Landscape {
     #[new]
     fn new(
-        terms: Vec<(f64, AnyPart<'_>, Vec<usize>)>,
+        terms: Vec<(f64, PyRef<'_, PyPart>, Vec<usize>)>,
         constants: Vec<f64>,
         axes: Vec<(f64, f64, f64, f64, Option<usize>)>,
         fences: Vec<(f64, Vec<f64>)>,
@@ -71,7 +52,7 @@ impl Landscape {
             axes.iter().filter_map(|axis| axis.4).all(|top| axes.get(top).is_some_and(|top| top.4.is_none())),
         )?;
         let terms =
-            terms.into_iter().map(|(weight, part, slots)| Term { weight, likelihood: part.shared(), slots });
+            terms.into_iter().map(|(weight, part, slots)| Term { weight, likelihood: part.0.clone(), slots });
         let axis = |(origin, scale, lower, upper, below)| Axis { origin, scale, lower, upper, below };
         require(fences.iter().all(|fence| fence.1.len() == axes.len()))?;
         let mut coordinates = Coordinates::new(axes.into_iter().map(axis).collect());

@@ -17,7 +17,7 @@ mod simulate;
 mod summary;
 mod survival;
 
-pub use branches::{Branches, Place, Sampling, Topology, preorder};
+pub use branches::{Branches, Place, Sampling, Topology};
 pub use grid::Grid;
 pub use model::{Condition, Model};
 pub use sampler::{Draws, Event, loglik, sample};

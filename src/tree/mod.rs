@@ -22,6 +22,7 @@ pub use matching::{NameIndex, near_matches};
 pub use names::{Labels, Names, PackedNames};
 pub use table::{Table, split_table};
 pub use text::decode;
+pub use tools::preorder;
 pub use write::{Annotation, Values};
 
 /// The root's entry in `parents`.

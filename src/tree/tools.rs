@@ -131,3 +131,18 @@ impl Tree {
         Self::new(parents, times, Arc::clone(self.names()), labels)
     }
 }
+
+/// Each node's position in preorder, and the number of nodes in its clade. Nodes must be numbered below
+/// their parents, with the root last.
+pub fn preorder(parents: &[usize]) -> (Vec<usize>, Vec<usize>) {
+    let root = parents.len() - 1;
+    let (mut sizes, mut positions) = (vec![1; root + 1], vec![0; root + 1]);
+    for node in 0..root {
+        positions[node] = sizes[parents[node]];
+        sizes[parents[node]] += sizes[node];
+    }
+    for node in (0..root).rev() {
+        positions[node] += positions[parents[node]];
+    }
+    (positions, sizes)
+}
