@@ -155,7 +155,7 @@ def test_one_child_nodes_change_nothing():
     pd.testing.assert_frame_equal(knotted.events, plain_tree.events)
 
 
-@pytest.mark.parametrize(("text", "message"), [("(a:1);", "two tips"), ("(a:0,b:0);", "no time")])
+@pytest.mark.parametrize(("text", "message"), [("(a:1);", "two tips"), ("(a:0,b:0);", "length 0")])
 def test_trees_without_a_history_are_refused(text, message):
     with pytest.raises(cf.InputError, match=message):
         cf.sample_regimes(cf.Tree.from_newick(text), sampling=1)
