@@ -69,3 +69,12 @@ def test_large_trees_match_the_closed_form(shape, hidden):
     step = 1e-30j
     slopes = np.imag([closed_form(birth + step, death), closed_form(birth, death + step)]) / step.imag
     np.testing.assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-3)
+
+
+@pytest.mark.parametrize("rate", [1e6, 1e300])
+@pytest.mark.parametrize("kind", ["birth", "death", "transitions"])
+def test_rates_past_the_limit_are_refused(kind, rate):
+    rates = {"birth": np.ones(2), "death": np.ones(2), "transitions": np.ones((2, 2))}
+    rates[kind] = rate * rates[kind]
+    with pytest.raises(cf.InputError, match="past the limit of 200000"):
+        cf.loglik(cf.Process(["a", "b"], observed=["any"] * 2, **rates), ladder(5))
