@@ -10,6 +10,7 @@ MAX_TIPS: int
 
 def available_threads() -> int: ...
 
+@final
 class Formula:
     def __new__(
         cls,
@@ -132,6 +133,7 @@ class RegimeSimulator:
     ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]: ...
     def extinctions(self, lineages: int, seed: int) -> int: ...
 
+@final
 class Simulator:
     @staticmethod
     def of_trees(formula: Formula, plan: object) -> Simulator: ...
@@ -148,6 +150,7 @@ class Simulator:
     def events(self) -> list[tuple[str, int, int, int]]: ...
     def draw(self, seed: int, first: int, count: int, threads: int) -> list[Sample]: ...
 
+@final
 class Sample:
     @property
     def attempts(self) -> int: ...
@@ -190,6 +193,7 @@ class Likelihood(Part):
     ) -> Likelihood: ...
     def marginals(self, x: ArrayLike, threads: int) -> NDArray[np.float64]: ...
 
+@final
 class Brownian(Part):
     def __new__(
         cls,
@@ -209,7 +213,7 @@ def instruction_sets() -> list[str]: ...
 class Landscape:
     def __new__(
         cls,
-        terms: list[tuple[float, Part, list[int]]],
+        terms: Sequence[tuple[float, Part, list[int]]],
         constants: list[float],
         axes: list[tuple[float, float, float, float, int | None]],
         fences: list[tuple[float, list[float]]],

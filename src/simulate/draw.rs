@@ -107,7 +107,9 @@ mod tests {
         }
         let total: f64 = weights.iter().sum();
         for (share, weight) in shares.iter().zip(weights) {
-            assert!((share - weight / total).abs() <= 1e-12 * weight);
+            // A cut is a whole number, so a share is known only to one part in `u64::MAX`.
+            let resolution = if weight > 0.0 { 1.0 / u64::MAX as f64 } else { 0.0 };
+            assert!((share - weight / total).abs() <= 1e-12 * weight + resolution);
         }
     }
 }
