@@ -54,6 +54,7 @@ def calls(folder):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     heading("Seconds from Ctrl-C until all work has stopped")
     with tempfile.TemporaryDirectory() as folder:
         for name, call in calls(Path(folder)).items():

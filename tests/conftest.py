@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,9 @@ def published():
     if not PUBLISHED_DATA.is_dir():
         pytest.skip("the published data are absent: set CLADEFLOW_DATA to their folder")
     return PUBLISHED_DATA
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _hear_ctrl_c():
+    """A shell starts background jobs with Ctrl-C ignored, and a test that sends it would then never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
