@@ -4,6 +4,7 @@ Usage: python benches/interruption.py
 """
 
 import os
+import signal
 import subprocess
 import tempfile
 import threading
