@@ -1,5 +1,6 @@
 """Real analyses under kill -9, Ctrl-C, fork, other processes and Python threads."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -71,6 +72,10 @@ ENDLESS = {
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_stops_the_work_and_leaves_the_interpreter_usable(name, threads):
+    # Python itself loses a Ctrl-C that lands in an import or a finaliser, so those come first.
+    unbroken(name)
+    simulated(20_000)
+    gc.collect()
     expected, before = fitted().loglik, set(threading.enumerate())
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):

@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import signal
@@ -101,6 +102,7 @@ def test_a_dead_worker_process_keeps_the_results_so_far():
 @pytest.mark.parametrize("nested", [False, True])
 def test_ctrl_c_ends_running_tasks_and_starts_no_more(nested):
     started, ended = [], []
+    gc.collect()  # Python itself loses a Ctrl-C that lands in a finaliser.
 
     def endless(shared, item):
         started.append(item)
