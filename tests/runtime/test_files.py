@@ -109,22 +109,20 @@ def test_a_function_is_left_out_and_asked_for_by_name(path):
         cf.load(path, functions={"growth": decay})
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "fractions:Fraction",
-        "cladeflow.runtime.files:Path",
-        "cladeflow.runtime.checkpoint:Checkpoint",
-        "cladeflow.runtime.saving:load",
-        "cladeflow.__main__:main",
-        "cladeflow.absent:Fit",
-    ],
-)
-def test_only_our_records_are_built(name, path):
-    manifest = json.dumps({"format": 1, "value": {"ref": 0}, "objects": [["object", name, [], []]]})
+@pytest.mark.parametrize("name", ["Fraction", "fractions:Fraction", "Checkpoint", "data.tree:Tree"])
+def test_only_the_listed_kinds_are_built(name, path):
+    objects = [["object", name, [], []]]
+    manifest = json.dumps({"format": 1, "version": "9.0", "value": {"ref": 0}, "objects": objects})
     rewrite(saved(None, path), lambda members: members.update({"cladeflow.json": manifest}))
-    with pytest.raises(cf.InputError, match="not a file saved by cladeflow"):
+    with pytest.raises(cf.InputError, match=rf"holds a {name}, which.*does not know.*9\.0"):
         cf.load(path)
+
+
+def test_a_file_says_nothing_of_where_a_class_lives(path):
+    with zipfile.ZipFile(saved(Failure(3, "KeyError", "x"), path)) as archive:
+        manifest = archive.read("cladeflow.json").decode()
+    assert json.loads(manifest)["objects"][0][:2] == ["object", "Failure"]
+    assert "runtime" not in manifest
 
 
 def test_a_pickled_array_is_refused(path):

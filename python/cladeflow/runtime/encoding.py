@@ -7,8 +7,6 @@ objects, referred to as `{"ref": number}`, so a tree that a hundred fits share i
 from __future__ import annotations
 
 import dataclasses
-import importlib
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -20,11 +18,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import InputError
-from .moved import MOVED
+from .kinds import KINDS, class_of_kind, name_of_kind
 
 SCALARS = frozenset({type(None), bool, int, float, str})
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_OUR_CLASS = re.compile(r"(cladeflow(?:\.[a-z]\w*)+):(\w+)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +37,12 @@ class MissingFunction:
         )
 
 
-def is_registered(cls: type) -> bool:
-    """The classes that a file may hold: this package's records, and those that say what their state is."""
+class UnknownKindError(ValueError):
+    """The file holds something that this version has no name for."""
+
+
+def is_record(cls: type) -> bool:
+    """Whether this is a class of ours that comes apart into named fields."""
     record = dataclasses.is_dataclass(cls) or issubclass(cls, Enum) or hasattr(cls, "_fields")
     return cls.__module__.startswith("cladeflow.") and (record or hasattr(cls, "_from_state"))
 
@@ -53,14 +54,6 @@ def state_of(value: Any) -> dict[str, Any]:
         return {"name": value.name}
     names = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
     return {name: getattr(value, name) for name in names}
-
-
-def _build(name: str, state: dict[str, Any]) -> Any:
-    match = _OUR_CLASS.fullmatch(name)
-    cls = match and getattr(importlib.import_module(MOVED.get(match[1], match[1])), match[2], None)
-    if not isinstance(cls, type) or not is_registered(cls):
-        raise ValueError(f"{name} is not a class that can be saved")
-    return _from_state(cls, state)
 
 
 def _from_state(cls: Any, state: dict[str, Any]) -> Any:
@@ -107,7 +100,7 @@ class Encoder:
 
     def take_apart(self, value: Any) -> list[Any]:
         cls = type(value)
-        if is_registered(cls):
+        if is_record(cls):
             state = state_of(value)
             return ["object", self.name_of(cls), list(state), list(state.values())]
         if isinstance(value, np.ndarray):
@@ -133,7 +126,9 @@ class Encoder:
         return self.take_apart_foreign(value)
 
     def name_of(self, cls: type) -> str:
-        return f"{cls.__module__}:{cls.__name__}"
+        if name := name_of_kind(cls):
+            return name
+        raise TypeError(f"{cls.__module__}.{cls.__name__} cannot be saved: runtime/kinds.py lacks it.")
 
     def take_apart_foreign(self, value: Any) -> list[Any]:
         if not callable(value):
@@ -168,8 +163,8 @@ class Decoder:
 
     def _put_together(self, entry: list[Any]) -> Any:
         match entry:
-            case ["object", name, fields, values]:
-                return _build(name, dict(zip(fields, values, strict=True)))
+            case ["object", name, fields, values] if name in KINDS:
+                return _from_state(class_of_kind(name), dict(zip(fields, values, strict=True)))
             case ["array", number, writeable]:
                 array = self._read_array(number)
                 array.flags.writeable = writeable
@@ -192,4 +187,4 @@ class Decoder:
                 return frames.put_together(kind, parts)
             case ["function", name]:
                 return MissingFunction(name)
-        raise ValueError(f"unknown entry {entry[0]!r}")
+        raise UnknownKindError(entry[1] if entry[0] == "object" else entry[0])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .encoding import Encoder
+from .kinds import name_of_kind
 
 
 def fingerprint(value: Any) -> str:
@@ -38,8 +39,8 @@ class _Digests(Encoder):
         return self._digests[id(value)][0]
 
     def name_of(self, cls: type) -> str:
-        # Results hold digests, which must outlast a move of the class.
-        return cls.__name__
+        # Results hold digests, which must outlast a renaming of the class.
+        return name_of_kind(cls) or cls.__name__
 
     def take_apart_foreign(self, value: Any) -> list[Any]:
         if isinstance(value, CodeType):

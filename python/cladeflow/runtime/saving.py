@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core import __version__
 from ..errors import InputError
-from .encoding import Decoder, Encoder
+from .encoding import Decoder, Encoder, UnknownKindError
 from .files import PathLike, as_path, atomic_write
 
 FORMAT = 1
@@ -27,7 +27,7 @@ Functions = Mapping[str, Callable[..., Any]]
 class Saveable:
     """Gives `save` to a frozen dataclass of plain values, arrays, frames and other dataclasses of ours.
 
-    Any other class defines `_to_state` and `_from_state`, as in `Rebuilt`.
+    Any other class defines `_to_state` and `_from_state`, as in `Rebuilt`. Each is listed in `kinds`.
     """
 
     __slots__ = ()
@@ -89,8 +89,14 @@ def _read(archive: zipfile.ZipFile, name: str, functions: Functions) -> Any:
             "reads. Upgrade cladeflow."
         )
     decoder = Decoder(read_array, functions)
-    for entry in manifest["objects"]:
-        decoder.add(entry)
+    try:
+        for entry in manifest["objects"]:
+            decoder.add(entry)
+    except UnknownKindError as kind:
+        raise InputError(
+            f"{name} holds a {kind}, which cladeflow {__version__} does not know. It was saved by cladeflow "
+            f"{manifest['version']}. Upgrade cladeflow."
+        ) from None
     if unused := sorted(set(functions) - decoder.function_names):
         held = ", ".join(sorted(decoder.function_names)) or "none"
         raise InputError(f"{name} uses no function called {unused[0]}. Its functions: {held}.")
