@@ -22,7 +22,7 @@ from . import history_files, through_time
 from .ancestral_values import COLUMNS, is_continuous, node_values
 from .event_counts import count_events
 from .maps import StochasticMaps, draw_maps
-from .source import ALONG, AT_FOOT, CHANGES, Source
+from .source import ALONG, CHANGES, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,7 +88,9 @@ class History(Cached, Saveable):
     @cached_property
     def tip_rates(self) -> pd.DataFrame:
         """By tip name: the mean of `birth`, `death` and `net` at the tip, each with its `_sd`."""
-        rates = self._rates(self._branches[: self.tree.n_tips, AT_FOOT])
+        self._needs_speciation()
+        threads = thread_count(self.threads)
+        rates = self._rates(self._mean(lambda source, x: source.tip_moments(x, threads))[: self.tree.n_tips])
         return rates.set_axis(self.tree.tip_names).rename_axis("tip")
 
     @cached_property

@@ -100,6 +100,23 @@ class Source(Cached):
                 tables[0][name][rates] = sum(part.weight * table[name][rates] for part, table in terms)
         return tables[0]
 
+    def tip_moments(self, x: np.ndarray, threads: int) -> np.ndarray:
+        """By node, the columns `AT_FOOT` for tips and 0 for the rest. Marginals cost less than branches."""
+        tree, values = self.likelihood.tree, dict(zip(self.likelihood.names, x.tolist(), strict=True))
+        table = np.zeros((tree.n_nodes, 5))
+        moments, classes, is_fossil = table[: tree.n_tips], self.classes[: tree.n_tips], tree.tip_ages > 0
+        for weight, template, core in self.parts:
+            chances = core.marginals(x, threads)[: tree.n_tips]
+            for number, process in enumerate(template.substitute(values).classes):
+                fossils = np.flatnonzero(is_fossil & (classes == number))
+                birth, death = np.maximum(process.birth_and_death(np.append(0, tree.ages[fossils])), 0)
+                powers = np.stack([birth, death, birth**2, death**2, (birth - death) ** 2], axis=2)
+                means = chances @ powers[0]
+                means[fossils] = (chances[fossils, None] @ powers[1:])[:, 0]
+                moments += (weight * (classes == number))[:, None] * means
+            moments[chances @ np.ones(chances.shape[1]) == 0] = np.nan
+        return table
+
     def numbers(self, names: Sequence[str], hidden: bool) -> np.ndarray:
         """For each state, the position in `names` of itself, or else of what it shows."""
         position = {name: number for number, name in enumerate(names)}
