@@ -132,8 +132,26 @@ fn split_table<'py>(
     Ok((table.columns.into_iter().map(PyTexts::from).collect(), table.lines.into_pyarray(py)))
 }
 
+#[derive(FromPyObject)]
+enum Column<'py> {
+    Cells(Bound<'py, PyTexts>),
+    Numbers(PyReadonlyArray1<'py, f64>),
+    Integers(PyReadonlyArray1<'py, i64>),
+}
+
+#[pyfunction]
+fn join_table(columns: Vec<Column<'_>>) -> Vec<u8> {
+    let columns = columns.iter().map(|column| match column {
+        Column::Cells(cells) => tree::Column::Cells(cells.get().texts()),
+        Column::Numbers(numbers) => tree::Column::Numbers(numbers.as_array()),
+        Column::Integers(integers) => tree::Column::Integers(integers.as_array()),
+    });
+    tree::join_table(&Vec::from_iter(columns)).into_bytes()
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyTexts>()?;
     module.add_function(wrap_pyfunction!(decode, module)?)?;
+    module.add_function(wrap_pyfunction!(join_table, module)?)?;
     module.add_function(wrap_pyfunction!(split_table, module)?)
 }

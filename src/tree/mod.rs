@@ -20,7 +20,7 @@ pub use build::Draft;
 pub use file::TreeFile;
 pub use matching::{NameIndex, near_matches};
 pub use names::{Labels, Names, PackedNames};
-pub use table::{Table, split_table};
+pub use table::{Column, Table, join_table, split_table};
 pub use text::decode;
 pub use tools::preorder;
 pub use write::{Annotation, Values};

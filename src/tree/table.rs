@@ -1,6 +1,8 @@
-//! Splitting a delimited text into columns, for tables of traits by tip.
+//! Splitting a delimited text into columns, and joining columns into one.
 
-use super::PackedNames;
+use ndarray::ArrayView1;
+
+use super::{Names, PackedNames};
 use crate::error::{Error, Result};
 
 const MAX_CELLS: usize = 200_000_000;
@@ -61,4 +63,38 @@ fn quotes_close(raw: &[u8], delimiter: u8) -> bool {
     let ends_cell =
         |at: usize| raw.get(at + 1).is_none_or(|next| [delimiter, b'\n', b'"', b' '].contains(next));
     quotes.chunks(2).all(|pair| pair.get(1).is_some_and(|&closing| ends_cell(closing)))
+}
+
+pub enum Column<'a> {
+    Numbers(ArrayView1<'a, f64>),
+    Integers(ArrayView1<'a, i64>),
+    /// Already quoted.
+    Cells(&'a Names),
+}
+
+impl Column<'_> {
+    fn len(&self) -> usize {
+        match self {
+            Self::Numbers(numbers) => numbers.len(),
+            Self::Integers(integers) => integers.len(),
+            Self::Cells(cells) => cells.len(),
+        }
+    }
+}
+
+/// Rows of CSV, as many as the shortest column has. NaN is an empty cell.
+pub fn join_table(columns: &[Column]) -> String {
+    let mut text = String::new();
+    for row in 0..columns.iter().map(Column::len).min().unwrap_or(0) {
+        for (place, column) in columns.iter().enumerate() {
+            match column {
+                Column::Numbers(numbers) if numbers[row].is_nan() => text.push_str("\"\""),
+                Column::Numbers(numbers) => text.push_str(zmij::Buffer::new().format(numbers[row])),
+                Column::Integers(integers) => text.push_str(itoa::Buffer::new().format(integers[row])),
+                Column::Cells(cells) => text.push_str(&cells.get(row)),
+            }
+            text.push(if place + 1 < columns.len() { ',' } else { '\n' });
+        }
+    }
+    text
 }

@@ -195,3 +195,35 @@ def test_names_stay_text_in_a_spreadsheet(path):
     assert header == ["tip", "'=rate", "state"]
     assert rows == [[name, -0.1 - 0.2, name] for name in [f"'{name}" for name in altered] + kept]
     assert list(table["state"]) == names
+
+
+def test_csv_files_keep_every_kind_of_value(tmp_path):
+    numbers = [0.1 + 0.2, 1e-300, -1e22, np.inf, np.nan]
+    table = pd.DataFrame(
+        {
+            "number": numbers,
+            "whole": np.array([-3, 0, 1, 2, 2**31 - 1], np.int32),
+            "mixed": [1, 1.5, True, "x\ny", None],
+            "flag": [True, False, True, True, False],
+            "text": ["a", None, "a", "b", "b"],
+            "optional": pd.array([1, None, 3, 4, 5], "Int64"),
+        }
+    )
+    cf.write_csv(table, tmp_path / "kinds.csv")
+    with (tmp_path / "kinds.csv").open(encoding="utf-8-sig", newline="") as file:
+        columns = {name: cells for name, *cells in zip(*csv.reader(file), strict=True)}
+    np.testing.assert_array_equal([float(cell or "nan") for cell in columns.pop("number")], numbers)
+    assert columns == {
+        "whole": ["-3", "0", "1", "2", "2147483647"],
+        "mixed": ["1", "1.5", "True", "x\ny", ""],
+        "flag": ["True", "False", "True", "True", "False"],
+        "text": ["a", "", "a", "b", "b"],
+        "optional": ["1", "", "3", "4", "5"],
+    }
+
+
+def test_a_long_table_is_written_whole(tmp_path):
+    table = pd.DataFrame({"x": np.random.default_rng(1).normal(size=70_000)}).rename_axis("node")
+    cf.write_csv(table, tmp_path / "long.csv")
+    read = np.loadtxt(tmp_path / "long.csv", delimiter=",", skiprows=1, encoding="utf-8-sig")
+    np.testing.assert_array_equal(read, table.reset_index())

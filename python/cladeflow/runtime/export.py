@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-import csv
 import re
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
 from .files import PathLike, atomic_write
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROWS_AT_ONCE = 1 << 16
+_EMPTY = '""'
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:t|e|y|ch|il|ust|r?uary|t?ember|o?ber)?"
 _ALTERED_BY_A_SPREADSHEET = re.compile(
     rf"""(?!(?:0|-?[1-9]\d{{0,10}})\Z)                # A short whole number shows as it was written.
@@ -22,8 +28,8 @@ _ALTERED_BY_A_SPREADSHEET = re.compile(
 )
 
 
-def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _ALTERED_BY_A_SPREADSHEET.match(cell) else cell
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if _ALTERED_BY_A_SPREADSHEET.match(cell) else cell
 
 
 def without_text_mark(cell: str) -> str:
@@ -33,7 +39,7 @@ def without_text_mark(cell: str) -> str:
 
 def text_cell(text: str) -> str:
     """One cell of text, as `write_csv` writes it."""
-    return '"{}"'.format(_as_text(text).replace('"', '""'))
+    return '"' + _as_text(text).replace('"', '""') + '"'
 
 
 def write_csv(table: pd.DataFrame | pd.Series[Any], path: PathLike) -> None:
@@ -47,10 +53,27 @@ def write_csv(table: pd.DataFrame | pd.Series[Any], path: PathLike) -> None:
     frame = pd.DataFrame(table)
     if frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex):
         frame = frame.reset_index(allow_duplicates=True)
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind in "OU":
-            frame.isetitem(position, frame.iloc[:, position].astype(object).map(_as_text).to_numpy())
-    frame = frame.rename(columns=_as_text)
+    header = ",".join(map(_cell, frame.columns))
     with atomic_write(path) as file:
-        # Without the byte-order mark, Excel garbles accents.
-        frame.to_csv(file, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_NONNUMERIC)
+        file.write(f"{header}\n".encode("utf-8-sig"))  # Without the byte-order mark, Excel garbles accents.
+        for first in range(0, len(frame), _ROWS_AT_ONCE):
+            rows = frame.iloc[first : first + _ROWS_AT_ONCE]
+            file.write(_core.join_table([_column(column) for _, column in rows.items()]))
+
+
+def _cell(value: Any) -> str:
+    return str(value) if isinstance(value, Real | np.bool_) else text_cell(str(value))
+
+
+def _column(column: pd.Series[Any]) -> NDArray[Any] | _core.Texts:
+    """Numbers, or else the cells as they are to stand in the file."""
+    import pandas as pd
+
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fi":
+        return column.to_numpy(np.float64 if column.dtype.kind == "f" else np.int64)
+    if pd.api.types.infer_dtype(column) not in ("string", "categorical"):  # 1, 1.0 and True are all equal.
+        pairs = zip(column.tolist(), column.isna().tolist(), strict=True)
+        return _core.Texts(_EMPTY if is_missing else _cell(value) for value, is_missing in pairs)
+    codes, distinct = column.factorize()
+    cells = [text_cell(value) if type(value) is str else _cell(value) for value in distinct.tolist()]
+    return _core.Texts([_EMPTY, *cells]).take(codes.astype(np.int64) + 1)
