@@ -172,7 +172,7 @@ def fit(
     Args:
         model: A model, or a function from named parameters with defaults to a `Process`.
         starts: How many points to climb from. By default the search goes on while it is likely to find
-            new optima: a handful of starts for BiSSE, and up to about 200 with hidden classes.
+            new optima: a handful of starts for BiSSE, and up to 256 with hidden classes.
         start: Values by name, or an earlier fit of any model, or a list of those. These come first, and a
             parameter that they leave out starts as usual. With `starts=1` there is no other.
         seed: Fixes the result, whatever the threads or the executor. Without one, the result records its own.

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,9 @@ _EXACT = 1e-9
 _WEAK_STARTS = 24
 _RIVAL = 20
 """An optimum further below the best than this says little about how rugged the top is."""
+_PROMISING = 6
+"""A climb that a limit stopped further below the best than this is left there."""
+_LEADERS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,30 +68,22 @@ def maximise(
     starts = checked_starts(starts)
     plan = anchored(problem)
     space = plan.space
+    run = partial(run_tasks, threads=threads, executor=executor, checkpoint=checkpoint, label="Starts")
     items: list[Array | int] = [np.where(np.isnan(each), plan.anchor, each) for each in given]
     outcomes: list[Summit | Failure] = []
-    best, wanted = None, starts or len(given) + _least_starts(plan)
+    leaders: list[Summit] = []
+    wanted = starts or len(given) + _least_starts(plan)
     while len(outcomes) < wanted:
-        # Later rounds start near the best point so far, so a rugged search is spread over several.
-        end = min(wanted, len(outcomes) + max(len(outcomes), 24) if plan.is_rugged else wanted)
+        # Later rounds vary the best points so far, so a rugged search is spread over several.
+        end = min(wanted, len(outcomes) + min(max(len(outcomes), 24), 64) if plan.is_rugged else wanted)
         items += range(len(outcomes) + len(items) - len(given), end - len(given))
-        outcomes += run_tasks(
-            _climb,
-            items,
-            shared=(plan, seed, best and best.x),
-            threads=threads,
-            executor=executor,
-            checkpoint=checkpoint,
-            label="Starts",
-        )
+        outcomes += run(_climb, items, shared=(plan, seed, [each.x for each in leaders[:_LEADERS]]))
+        outcomes = _finished(outcomes, partial(run, Starts.finish, shared=plan))
         summits, failures = split_failures(outcomes)
-        items, best = [], max(summits, key=lambda summit: summit.loglik)
+        items, leaders = [], _distinct(summits)
         if starts is None:
-            wanted = max(wanted, _starts_needed([summit.loglik for summit in summits], plan))
-            # An estimate on a bound marks weak data, which often have a second optimum.
-            if len(best.x) > 2 and space.side(best.x).any():
-                wanted = max(wanted, _WEAK_STARTS)
-    assert best is not None
+            wanted = max(wanted, _starts_needed(leaders, plan))
+    best = leaders[0]
     if best.loglik == -math.inf:
         raise _impossible(problem, plan.anchor, len(outcomes))
     summit = _in_order(space, space.onward(best, _EXACT, verify=True))
@@ -129,6 +125,7 @@ def resume(problem: Problem, earlier: Optimum, starts: int, seed: int) -> Summit
         plan = anchored(problem)
         others = [plan.climb(seed, number) for number in range(max(starts - 1, 1))]
         highest = max(others, key=lambda summit: summit.loglik)
+        highest = plan.finish(highest) if highest.unfinished else highest
         if highest.loglik > best.loglik + 1e-4:
             space, best = plan.space, plan.space.onward(highest, 1e-7)
         if not best.converged:
@@ -136,9 +133,39 @@ def resume(problem: Problem, earlier: Optimum, starts: int, seed: int) -> Summit
     return best._replace(x=problem.ordered(best.x))
 
 
-def _climb(shared: tuple[Starts, int, Array | None], start: Array | int) -> Summit:
-    plan, seed, best = shared
-    return plan.climb(seed, start, best) if isinstance(start, int) else plan.climb_from(start)
+def _climb(shared: tuple[Starts, int, list[Array]], start: Array | int) -> Summit:
+    plan, seed, leaders = shared
+    return plan.climb(seed, start, leaders) if isinstance(start, int) else plan.climb_from(start)
+
+
+def _distinct(summits: Iterable[Summit]) -> list[Summit]:
+    """One for each optimum, highest first."""
+    found: list[Summit] = []
+    for summit in sorted(summits, key=lambda summit: -summit.loglik):
+        if not found or summit.loglik < found[-1].loglik - SAME:
+            found.append(summit)
+    return found
+
+
+def _finished(
+    outcomes: list[Summit | Failure], finish: Callable[[list[Summit]], list[Summit | Failure]]
+) -> list[Summit | Failure]:
+    """With promising climbs taken to their ends, once for all that stopped at the same height."""
+    summits = {place: each for place, each in enumerate(outcomes) if isinstance(each, Summit)}
+    floor = max((each.loglik for each in summits.values()), default=0.0) - _PROMISING
+    stopped = {place: each for place, each in summits.items() if each.unfinished and each.loglik > floor}
+    if not stopped:
+        return outcomes
+    chosen, outcomes = _distinct(stopped.values()), outcomes.copy()
+    for first, end in zip(chosen, finish(chosen), strict=True):
+        for place, each in stopped.items():
+            if first.loglik - SAME <= each.loglik <= first.loglik and isinstance(end, Summit):
+                outcomes[place] = end._replace(
+                    evaluations=each.evaluations + end.evaluations * (each is first)
+                )
+            elif each is first:
+                outcomes[place] = end
+    return outcomes
 
 
 def _least_starts(plan: Starts) -> int:
@@ -148,16 +175,17 @@ def _least_starts(plan: Starts) -> int:
     return 1 if size == 0 else 24 if plan.is_rugged else min(2 + size, 16)
 
 
-def _starts_needed(logliks: list[float], plan: Starts) -> int:
+def _starts_needed(leaders: list[Summit], plan: Starts) -> int:
     """Enough that no optimum is expected to be left unseen (Boender & Rinnooy Kan 1987), within a cap."""
-    values = np.sort([value for value in logliks if value > max(logliks) - _RIVAL])
-    if not values.size:
+    best = leaders[0]
+    if best.loglik == -math.inf:
         return 32
-    optima = 1 + int(np.count_nonzero(np.diff(values) > SAME))
-    tips = sum(each.tree.n_tips for each in plan.space.problem.likelihoods)
-    cap = max(24, min(192, 400_000 // tips))
+    optima = sum(each.loglik > best.loglik - _RIVAL for each in leaders)
+    cap = max(24, min(256, 24 * len(best.x), 400_000 // plan.space.problem.tips))
     # With hidden classes the best optimum often has a far smaller basin than that rule allows for.
-    return 0 if optima == 1 else cap if plan.is_rugged else min(2 * optima**2 + 3 * optima + 2, cap)
+    needed = 0 if optima == 1 else cap if plan.is_rugged else min(2 * optima**2 + 3 * optima + 2, cap)
+    # An estimate on a bound marks weak data, which often have a second optimum.
+    return max(needed, _WEAK_STARTS) if len(best.x) > 2 and plan.space.side(best.x).any() else needed
 
 
 def _in_order(space: Space, summit: Summit) -> Summit:

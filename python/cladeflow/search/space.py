@@ -36,6 +36,11 @@ class Summit(NamedTuple):
     def converged(self) -> bool:
         return self.shortfall < CONVERGED
 
+    @property
+    def unfinished(self) -> bool:
+        """Whether the climb was stopped on its way."""
+        return self.shortfall == math.inf and self.loglik > -math.inf
+
 
 @dataclass(frozen=True)
 class Units:
@@ -86,6 +91,10 @@ class Problem:
     @classmethod
     def of(cls, likelihood: Likelihood) -> Problem:
         return cls(likelihood.model.parameters, (likelihood,), (range(len(likelihood.names)),))
+
+    @property
+    def tips(self) -> int:
+        return sum(each.tree.n_tips for each in self.likelihoods)
 
     def fences(self) -> list[tuple[float, list[float]]]:
         """Offsets and weights of the sums of parameters that must not be negative."""
@@ -252,8 +261,11 @@ def _axis(
         return (0.0, size / 10, lower, upper, None) if lower > 0 else (start, 5 * size, lower, upper, None)
     origin = 0.0
     match each.kind:
-        case "birth" | "death" | "turnover":
+        case "birth" | "turnover":
             scale, limit = units.splits / 2, units.fastest_birth
+        case "death":
+            # A climb up the ridge should meet birth's limit first. Death's is a crease, which slows it.
+            scale, limit = units.splits / 2, 1.5 * units.fastest_birth
         case "fossil":
             scale, limit = size / 10, max(units.fastest_birth, 1000 * size)
         case "transition":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,13 +13,13 @@ import numpy as np
 from ..models.family import DIVERSIFICATION
 from ..models.parameters import Parameter
 from ..runtime import random_stream
+from .draws import Draws
 from .space import Array, Nested, Problem, Space, Summit, Units
 
 _ROUGH = 1e-2
 _FINE = 1e-5
-_CANDIDATES = 3
-"""Draws of which the likeliest becomes a start."""
-_SPREADS = (0.5, 1.0, 1.5)
+_SCOUTED = 10
+"""Drawn starts first climb with birth and death held under this many times the anchor's."""
 
 
 def anchored(problem: Problem) -> Starts:
@@ -29,7 +29,10 @@ def anchored(problem: Problem) -> Starts:
     """
     units = Units.of(problem.likelihoods)
     space = Space(problem, units)
-    anchor = Nested(space, _plainest).climb(_first_guess(space), _ROUGH).x
+    anchor = _first_guess(space)
+    # A model of a few plain rates is its own plainest, and the first start climbs it.
+    if not is_plainest(problem.parameters) or any(each.start is not None for each in problem.parameters):
+        anchor = Nested(space, _plainest).climb(anchor, _ROUGH).x
 
     def typical(*kinds: str) -> float:
         found = zip(problem.parameters, anchor.tolist(), strict=True)
@@ -97,118 +100,65 @@ class Starts:
         """`measured` has the slope and the curvature at the anchor, unless they would mislead."""
         self.space, self.anchor, self._measured = space, anchor, measured
         self.is_rugged = measured is None
-        self._speciates = np.array([each.kind in ("birth", "turnover") for each in space.parameters], bool)
-        names = (each.parts.hidden for each in space.parameters)
-        self.classes = list(dict.fromkeys(name for name in names if name and "->" not in name))
-        self._cells = [
-            (birth, death)
-            for death, birth in enumerate(space.births)
-            if birth is not None and space.parameters[death].parts.hidden in self.classes
-        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Starts, (self.space, self.anchor, self._measured)
 
-    def _nested(self, *keys: Callable[[Parameter], Hashable]) -> list[Nested]:
-        """Those that differ, from each other and from the whole."""
-        found = {each.outline: each for each in (Nested(self.space, key) for key in keys)}
-        return [each for each in found.values() if 0 < each.outline[1] < len(self.anchor)]
+    @cached_property
+    def _scouting(self) -> Space:
+        """The same coordinates within narrower limits. A likelihood costs as much as its fastest rate."""
+        units = self.space.units
+        birth, transition = min(_SCOUTED * units.birth, units.fastest_birth), units.fastest_transition / 10
+        return Space(self.space.problem, replace(units, fastest_birth=birth, fastest_transition=transition))
+
+    @cached_property
+    def _draws(self) -> Draws:
+        return Draws(self.space, self.anchor)
 
     @cached_property
     def _with_classes(self) -> list[Nested]:
         """Nested models that keep hidden classes, which must start apart, and so from a draw."""
+        classes = self._draws.classes
 
         def merged(each: Parameter) -> Hashable:
-            last = each.parts.hidden == self.classes[-1]
-            return each.parts._replace(hidden=self.classes[-2]) if last else each.parts
+            return each.parts._replace(hidden=classes[-2]) if each.parts.hidden == classes[-1] else each.parts
 
-        return self._nested(*[_independent, merged][: max(len(self.classes) - 1, 0)])
+        nested = (Nested(self._scouting, key) for key in [_independent, merged][: max(len(classes) - 1, 0)])
+        distinct = {each.outline: each for each in nested}
+        return [each for each in distinct.values() if 0 < each.outline[1] < len(self.anchor)]
 
-    def climb(self, seed: int, number: int, best: Array | None = None) -> Summit:
-        """Climbs from the start of this number. Given the best point so far, every other start is near it."""
+    @cached_property
+    def _curvature(self) -> Array:
+        """A first guess for drawn starts. With hidden classes, measuring one finds no better optima."""
+        if self._measured:
+            return self._measured.curvature
+        return np.eye(len(self.anchor)) * max(self.space.problem.tips / 30, 3)
+
+    def climb(self, seed: int, number: int, leaders: Sequence[Array] = ()) -> Summit:
+        """Climbs from the start of this number. One that the narrower limits stop is `unfinished`.
+
+        Args:
+            leaders: The highest summits so far, best first, on which a start may be a variation.
+        """
         if not number:
             return (
                 self.space.onward(self._measured, _FINE) if self._measured else self.climb_from(self.anchor)
             )
-        random, by_way_of = random_stream(seed, number), None
-        draws = self._draws(random)
-        if best is not None and number % 2:
-            draws = self._near(best, draws, random)
-        elif self._with_classes and number % 4 == 0:
-            by_way_of = self._with_classes[number // 4 % len(self._with_classes)]
-        if self._cells and best is not None and number % 8 in (2, 3, 6):
-            draws = self._with_extreme_cell(draws, random)
-        start = self.space.highest(draws)
-        if by_way_of is None:
-            return self.climb_from(start)
-        nested = by_way_of.climb(start, _FINE)
-        summit = self.climb_from(nested.x if np.isfinite(nested.loglik) else start)
-        return summit._replace(evaluations=summit.evaluations + nested.evaluations)
+        random, space, spent = random_stream(seed, number), self._scouting, 0
+        is_varied = leaders and self.is_rugged and number % 8
+        start = space.highest(
+            self._draws.varied(leaders, random) if is_varied else self._draws.around_anchor(random)
+        )
+        if self._with_classes and number % 4 == 0 and not is_varied:
+            nested = self._with_classes[random.integers(len(self._with_classes))].climb(start, _FINE)
+            start, spent = nested.x if np.isfinite(nested.loglik) else start, nested.evaluations
+        summit = space.climb(start, self._curvature, _FINE)
+        shortfall = math.inf if space.at_limit(summit.x).any() else summit.shortfall
+        return summit._replace(shortfall=shortfall, evaluations=summit.evaluations + spent)
 
     def climb_from(self, start: Array) -> Summit:
         return self.space.climb(start, self._measured.curvature if self._measured else None, _FINE)
 
-    def _draws(self, random: np.random.Generator) -> Array:
-        space, units, anchor = self.space, self.space.units, self.anchor
-        shape = (_CANDIDATES, len(anchor))
-        normal = random.standard_normal(shape) * _SPREADS[random.integers(len(_SPREADS))]
-        uniform, factors = random.random(shape), np.exp(normal)
-        on_ridge = random.random() < 0.5
-        draws: Array = np.maximum(anchor, space.sizes / 4) * factors
-        # Off the ridge, turnover is drawn anew, and speciation is what the tree's growth then asks for.
-        fractions = 0.95 * (0.7 * uniform[:, :1] + 0.3 * uniform) ** 1.5
-        if not on_ridge:
-            draws[:, self._speciates] *= units.splits / units.birth * (1 - fractions[:, :1]) ** -0.7
-        for place, each in enumerate(space.parameters):
-            value, size, birth = anchor[place], space.sizes[place], space.births[place]
-            if birth is not None:
-                # On the ridge, births minus deaths stays near the anchor's.
-                net = (anchor[birth] - value) * factors[:, place]
-                drawn = draws[:, birth] - net if on_ridge else draws[:, birth] * fractions[:, place]
-            elif each.kind == "fraction":
-                drawn = 1 - (1 - value) * factors[:, place] if on_ridge else fractions[:, place]
-            elif each.parts.rate == "hidden_transition":
-                drawn = 5 * units.splits * (5 * units.splits * units.length) ** -uniform[:, place]
-            elif each.kind == "transition":
-                drawn = size * factors[:, place] ** 1.5
-            elif each.kind == "probability":
-                drawn = 0.01 + 0.98 * uniform[:, place] ** (1 if each.neutral else 2)
-            elif each.lower < 0:
-                drawn = value + size * normal[:, place] * (
-                    1 if each.start or each.trend or each.search else min(1 / units.age, 1)
-                )
-            else:
-                continue
-            draws[:, place] = drawn
-        return draws
-
-    def _with_extreme_cell(self, draws: Array, random: np.random.Generator) -> Array:
-        """One hidden state made dormant or short-lived: often the best optimum, and seldom drawn."""
-        birth, death = self._cells[random.integers(len(self._cells))]
-        draws, usual = draws.copy(), self.space.units.birth
-        if random.random() < 0.3:
-            draws[:, [birth, death]] *= 0.02
-        else:
-            draws[:, birth] = usual * 10 ** random.uniform(-1, 1.3)
-            draws[:, death] = draws[:, birth] + usual * 10 ** random.uniform(0, 1)
-        changes = [place for place, each in enumerate(self.space.parameters) if each.kind == "transition"]
-        draws[:, changes] *= 3 ** random.random((len(draws), len(changes)))
-        return draws
-
-    def _near(self, best: Array, draws: Array, random: np.random.Generator) -> Array:
-        """The best point with some parameters drawn anew, and perhaps two classes swapped within a state."""
-        parts = [each.parts for each in self.space.parameters]
-        states = list(dict.fromkeys(name.state for name in parts if name.hidden in self.classes))
-        share = 0.4
-        if len(states) > 1 and len(self.classes) > 1 and random.random() < 0.3:
-            state, (first, second) = (
-                states[random.integers(len(states))],
-                random.permutation(self.classes)[:2],
-            )
-            places = {name: place for place, name in enumerate(parts)}
-            swap = {first: second, second: first}
-            twins = (
-                name._replace(hidden=swap.get(name.hidden)) if name.state == state else name for name in parts
-            )
-            best, share = best[[places.get(twin, place) for place, twin in enumerate(twins)]], 0.1
-        return np.where(random.random(draws.shape) < share, draws, best)
+    def finish(self, summit: Summit) -> Summit:
+        """Goes on within the full limits."""
+        return self.space.climb(summit.x, summit.curvature, _FINE)
