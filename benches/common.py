@@ -119,11 +119,11 @@ def peak_megabytes() -> float:
     )
 
 
-def run_r(script: str, **inputs: Any) -> Any:
+def run_r(script: str, *, timeout: float | None = None, **inputs: Any) -> Any:
     """Runs R code on one thread, and returns what it passed to `report(...)`.
 
     The code finds the keyword arguments in the list `input`, and can time a call with `best_time(function)`.
-    Pass a large tree as the path of a file.
+    Pass a large tree as the path of a file. After `timeout` seconds it raises `subprocess.TimeoutExpired`.
     """
     rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
     if rscript is None:
@@ -136,7 +136,8 @@ def run_r(script: str, **inputs: Any) -> Any:
         code.write_text(R_PRELUDE + script)
         given.write_text(json.dumps(inputs, default=_plain))
         one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        subprocess.run([rscript, code, given, answer], check=True, env=os.environ | one_thread)
+        command = [rscript, code, given, answer]
+        subprocess.run(command, check=True, env=os.environ | one_thread, timeout=timeout)
         return json.loads(answer.read_text()) if answer.exists() else None
 
 

@@ -13,12 +13,13 @@ RANGES = {"birth": (5, 10), "death": (0, 5), "transition": (0.1, 0.5)}
 
 
 def arguments(description, **defaults):
-    """An option for each keyword. A list takes any number of values."""
+    """An option for each keyword. A list takes any number of values, and None stands for a path."""
     parser = argparse.ArgumentParser(description=description)
     for name, default in defaults.items():
         many = {"nargs": "*"} if isinstance(default, list) else {}
+        kind = Path if default is None else int
         parser.add_argument(
-            f"--{name.replace('_', '-')}", type=int, default=default, help=f"Default: {default}", **many
+            f"--{name.replace('_', '-')}", type=kind, default=default, help=f"Default: {default}", **many
         )
     return parser.parse_args()
 
