@@ -4,6 +4,7 @@ pub mod error;
 pub mod flow;
 pub mod history;
 pub mod likelihood;
+pub mod pacing;
 pub mod process;
 #[cfg(feature = "python")]
 mod python;

@@ -31,6 +31,7 @@ pub use solution::{Reader, Role, Solution};
 
 use crate::error::{Error, Result};
 use crate::flow::{Accuracy, Structure};
+use crate::pacing::Paced;
 use crate::process::{Layout, Process};
 use crate::vector::{InstructionSet, Kernel};
 use crate::workers::Workers;
@@ -92,7 +93,7 @@ impl Observations<'_> {
                 && self.ages[parent as usize] >= self.ages[node]
         };
         require(
-            self.parents[..nodes - 1].iter().enumerate().all(is_ordered),
+            self.parents[..nodes - 1].iter().enumerate().paced().all(is_ordered),
             "Tips come first, and each node before its parent, which is no younger.",
         )?;
         require(

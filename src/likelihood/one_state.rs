@@ -10,6 +10,7 @@ use super::evaluation::{Class, ClassGradient};
 use super::steps::{Action, Draft};
 use super::tips::Kinds;
 use crate::flow::Grid;
+use crate::pacing::sort_paced;
 use crate::process::{Layout, Process};
 use crate::vector::{Real, Space, Wide, entries, entries_mut, vectorized};
 
@@ -34,7 +35,7 @@ impl Splits {
         }
         let splits = draft.steps.iter().filter(|step| step.action == Action::Join);
         let mut ages: Vec<f64> = splits.map(|step| step.age).chain([draft.origin]).collect();
-        ages.sort_unstable_by_key(|age| age.abs().to_bits());
+        sort_paced(&mut ages, |one, other| one.abs().to_bits().cmp(&other.abs().to_bits()));
         let mut grid = Grid::new(ages.iter().map(|&age| (0.0, age)));
         grid.allows_matrices = false;
         Some(Self { ages, grid })

@@ -4,6 +4,7 @@
 //! sweeps have no branches to mispredict, so the processor has many fetches under way at once.
 
 use super::Observations;
+use crate::pacing::Paced;
 use crate::tree::NO_PARENT;
 
 pub struct Renumbered {
@@ -32,7 +33,7 @@ impl Renumbered {
             Span { tips: 1, inner: 0, number: 0 },
             vec![Span { tips: 0, inner: 1, number: 0 }; root + 1 - tips],
         );
-        for node in 0..root {
+        for node in (0..root).paced() {
             let size = if node < tips { tip } else { spans[node - tips] };
             let parent = &mut spans[parents[node] as usize - tips];
             (parent.tips, parent.inner) = (parent.tips + size.tips, parent.inner + size.inner);
@@ -40,8 +41,9 @@ impl Renumbered {
         if let Some(span) = spans.last_mut() {
             *span = Span { tips: tips as u32, inner: root as u32, number: root as u32 };
         }
-        let mut places = vec![(root as u32, NO_PARENT); root + 1];
-        for node in (0..root).rev() {
+        let mut places = vec![(0, 0); root + 1];
+        places[root] = (root as u32, NO_PARENT);
+        for node in (0..root).rev().paced() {
             let size = if node < tips { tip } else { spans[node - tips] };
             let parent = &mut spans[parents[node] as usize - tips];
             let end = *parent;
@@ -52,7 +54,7 @@ impl Renumbered {
             }
             places[number as usize] = (node as u32, end.number as i32);
         }
-        let (original, parents): (Vec<u32>, _) = places.into_iter().unzip();
+        let (original, parents): (Vec<u32>, _) = places.into_iter().paced().unzip();
         Self {
             parents,
             ages: gather(observations.ages, &original),
@@ -78,5 +80,5 @@ impl Renumbered {
 }
 
 fn gather<T: Copy>(values: &[T], original: &[u32]) -> Vec<T> {
-    original[..values.len()].iter().map(|&node| values[node as usize]).collect()
+    original[..values.len()].iter().paced().map(|&node| values[node as usize]).collect()
 }

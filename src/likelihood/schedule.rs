@@ -12,6 +12,7 @@ use std::sync::Arc;
 use super::steps::{Action, Draft, Input, NONE, Step};
 use crate::error::Result;
 use crate::flow::Grid;
+use crate::pacing::Paced;
 use crate::process::Layout;
 use crate::workers::Workers;
 
@@ -84,7 +85,11 @@ impl Schedule {
         let steps = &draft.steps;
         let grid = |class: usize| {
             Grid::new(
-                steps.iter().filter(|step| step.class as usize == class).map(|step| (step.age, step.top)),
+                steps
+                    .iter()
+                    .paced()
+                    .filter(|step| step.class as usize == class)
+                    .map(|step| (step.age, step.top)),
             )
         };
         let grids: Vec<Grid> = (0..layouts.len()).map(grid).collect();
@@ -146,7 +151,7 @@ fn pack(steps: &[Step], block_size: usize) -> (Vec<(u32, Vec<u32>)>, Vec<bool>) 
     let piece_size = if block_size == steps.len() { block_size } else { block_size / 4 };
     // A piece is a connected part of one stage and class. Here is each step's stage, and its piece's size.
     let mut pieces: Vec<(u32, u32)> = Vec::with_capacity(steps.len());
-    for step in steps {
+    for step in steps.iter().paced() {
         let stage_after = |input: usize| pieces[input].0 + u32::from(steps[input].class != step.class);
         let stage = steps_into(step).map(stage_after).max().unwrap_or(0);
         let joined = steps_into(step).filter(|&input| pieces[input].0 == stage);
@@ -155,7 +160,7 @@ fn pack(steps: &[Step], block_size: usize) -> (Vec<(u32, Vec<u32>)>, Vec<bool>) 
     }
     let (mut blocks, mut open) = (Vec::<(u32, Vec<u32>)>::new(), BTreeMap::new());
     let (mut block_of, mut is_export) = (vec![NONE; steps.len()], vec![false; steps.len()]);
-    for (index, step) in steps.iter().enumerate().rev() {
+    for (index, step) in steps.iter().enumerate().rev().paced() {
         let (stage, size) = pieces[index];
         if block_of[index] == NONE {
             let (block, filled) = open.entry((stage, step.class)).or_insert((NONE, block_size));

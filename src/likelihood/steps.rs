@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::tips::Kinds;
 use super::{Condition, Observations, Root};
 use crate::error::{Error, Result};
+use crate::pacing::Paced;
 use crate::process::Layout;
 
 /// Marks the absence of a node or a step.
@@ -82,7 +83,7 @@ struct Children {
 impl Children {
     fn new(parents: &[i32], tips: usize) -> Result<Self> {
         let (mut first, mut next) = (vec![NONE; parents.len() - tips], vec![NONE; parents.len()]);
-        for (node, &parent) in parents[..parents.len() - 1].iter().enumerate().rev() {
+        for (node, &parent) in parents[..parents.len() - 1].iter().enumerate().rev().paced() {
             next[node] = std::mem::replace(&mut first[parent as usize - tips], node as u32);
         }
         if first.contains(&NONE) {
@@ -132,7 +133,7 @@ impl Draft {
         let has_one_likelihood: Vec<_> =
             layouts.iter().map(|layout| !layout.changes_at_speciation()).collect();
         let (mut daughters, mut ancestors) = (Vec::new(), Vec::new());
-        for node in (0..=last_node).filter(|&node| !is_cut(node)) {
+        for node in (0..=last_node).paced().filter(|&node| !is_cut(node)) {
             let is_root = node == last_node || is_cut(parents[node] as usize);
             if node < tips && !is_root {
                 continue;

@@ -37,12 +37,6 @@ fn write_events<'py>(py: Python<'py>, events: &[Event]) -> Bound<'py, PyArray2<f
     Array2::from(events.iter().map(row).collect::<Vec<_>>()).into_pyarray(py)
 }
 
-#[pyfunction]
-fn preorder<'py>(parents: PyReadonlyArray1<'py, i64>) -> [Bound<'py, PyArray1<i64>>; 2] {
-    let numbers: [Vec<usize>; 2] = crate::tree::preorder(&indices(&parents)).into();
-    numbers.map(|numbers| PyArray1::from_iter(parents.py(), numbers.into_iter().map(|number| number as i64)))
-}
-
 /// Nodes are in preorder, and the root is its own parent.
 #[pyclass(frozen)]
 struct RegimeModel(Model);
@@ -176,7 +170,6 @@ impl RegimeSimulator {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(preorder, module)?)?;
     module.add_class::<RegimeModel>()?;
     module.add_class::<RegimeDraws>()?;
     module.add_class::<RegimeSimulator>()

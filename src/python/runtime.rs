@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 
 use crate::error::{Error, Result};
 use crate::workers::Workers;
@@ -25,7 +26,7 @@ impl From<Error> for PyErr {
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Raises if a signal is pending, or if the task that this thread runs was cancelled.
-fn poll(py: Python<'_>) -> PyResult<()> {
+pub fn poll(py: Python<'_>) -> PyResult<()> {
     py.check_signals()?;
     py.import("cladeflow._cancel")?.call_method0("raise_if_cancelled").map(drop)
 }
@@ -48,8 +49,26 @@ pub fn compute<T: Send>(
         }
         raised.get().is_some()
     };
-    let result = py.detach(|| work(&Workers::new(threads, &should_stop)));
+    let result = py.detach(|| Workers::new(threads, &should_stop).heeding(work));
     raised.into_inner().map_or_else(|| Ok(result?), Err)
+}
+
+/// As `compute`, for one thread's work that cannot fail, and whose loops are paced.
+pub fn sweep<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
+    compute(py, 1, |_| Ok(work()))
+}
+
+/// Making millions of Python objects takes seconds, so this stops at Ctrl-C too.
+pub fn list_of<'py>(
+    py: Python<'py>,
+    items: impl Iterator<Item: IntoPyObject<'py>>,
+) -> PyResult<Bound<'py, PyList>> {
+    let list = PyList::empty(py);
+    for item in items {
+        py.check_signals()?;
+        list.append(item)?;
+    }
+    Ok(list)
 }
 
 /// The number of cores that this process may use.

@@ -4,12 +4,15 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use numpy::{IntoPyArray, PyReadonlyArray1};
+use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::{PyIterator, PyList, PyString};
+use pyo3::types::{PyIterator, PyString};
 
-use super::tree::{Vector, positions};
+use super::runtime::{compute, list_of, sweep};
+use super::tree::{Content, Vector, positions};
 use crate::error::Error;
+use crate::pacing::Paced;
 use crate::tree::{self, NameIndex, Names, PackedNames};
 
 #[pyclass(frozen, sequence, name = "Texts", module = "cladeflow._core")]
@@ -46,6 +49,7 @@ impl PyTexts {
     fn new(items: &Bound<'_, PyAny>) -> PyResult<Self> {
         let mut texts = PackedNames::default();
         for item in items.try_iter()? {
+            items.py().check_signals()?;
             let item = item?.cast_into::<PyString>().or_else(|other| other.into_inner().str())?;
             match item.to_str() {
                 Ok(text) if !text.contains('\0') => texts.push(text),
@@ -55,19 +59,19 @@ impl PyTexts {
         Ok(texts.into())
     }
 
-    fn to_state(&self) -> State {
-        match self.texts().as_ref() {
+    fn to_state(&self, py: Python<'_>) -> PyResult<State> {
+        sweep(py, || match self.texts().as_ref() {
             Names::Numbered(count) => State::Numbered(*count),
             Names::Given(texts) => State::Joined(texts.iter().flat_map(|text| [text, "\0"]).collect()),
-        }
+        })
     }
 
     #[staticmethod]
-    fn from_state(state: State) -> Self {
-        match state {
+    fn from_state(py: Python<'_>, state: State) -> PyResult<Self> {
+        sweep(py, || match state {
             State::Numbered(count) => Arc::new(Names::Numbered(count.min(tree::MAX_TIPS))).into(),
             State::Joined(texts) => texts.split_terminator('\0').collect::<PackedNames>().into(),
-        }
+        })
     }
 
     fn __len__(&self) -> usize {
@@ -81,44 +85,55 @@ impl PyTexts {
     }
 
     fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
-        PyList::new(py, self.texts().iter())?.try_iter()
+        list_of(py, self.texts().iter())?.try_iter()
     }
 
-    fn __eq__(&self, other: &Self) -> bool {
-        self.texts() == other.texts()
+    fn __eq__(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
+        sweep(py, || self.texts() == other.texts())
     }
 
-    fn take(&self, indices: PyReadonlyArray1<i64>) -> PyResult<Self> {
-        let indices = positions(indices, self.__len__())?;
-        Ok(indices.into_iter().map(|index| self.texts().get(index)).collect::<PackedNames>().into())
+    fn take(&self, py: Python<'_>, indices: PyReadonlyArray1<i64>) -> PyResult<Self> {
+        let texts = positions(indices, self.__len__())?.into_iter().map(|index| self.texts().get(index));
+        sweep(py, || texts.collect::<PackedNames>().into())
     }
 
-    fn factorize<'py>(&self, py: Python<'py>) -> (Self, Vector<'py, u32>) {
-        let (distinct, codes) = py.detach(|| self.texts().factorize());
-        (distinct.into(), codes.into_pyarray(py))
+    fn factorize<'py>(&self, py: Python<'py>) -> PyResult<(Self, Vector<'py, u32>)> {
+        let (distinct, codes) = sweep(py, || self.texts().factorize())?;
+        Ok((distinct.into(), codes.into_pyarray(py)))
     }
 
     /// Each text as a number, or NaN.
-    fn numbers<'py>(&self, py: Python<'py>) -> Vector<'py, f64> {
-        Vec::from_iter(self.texts().iter().map(|text| text.parse().unwrap_or(f64::NAN))).into_pyarray(py)
+    fn numbers<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {
+        let numbers = self.texts().iter().map(|text| text.parse().unwrap_or(f64::NAN));
+        Ok(sweep(py, || Vec::from_iter(numbers))?.into_pyarray(py))
     }
 
-    fn find<'py>(&self, py: Python<'py>, queries: &Self) -> Vector<'py, i32> {
-        py.detach(|| self.0.find(queries.texts())).into_pyarray(py)
+    fn find<'py>(&self, py: Python<'py>, queries: &Self) -> PyResult<Vector<'py, i32>> {
+        Ok(sweep(py, || self.0.find(queries.texts()))?.into_pyarray(py))
     }
 
-    fn near_matches(&self, py: Python<'_>, names: &Self) -> Vec<(Cow<'_, str>, String)> {
-        let pairs = py.detach(|| tree::near_matches(self.texts(), names.texts()));
-        pairs
-            .into_iter()
-            .map(|(own, other)| (self.texts().get(own), names.texts().get(other).into()))
-            .collect()
+    fn near_matches(&self, py: Python<'_>, names: &Self) -> PyResult<Vec<(Cow<'_, str>, String)>> {
+        let pairs = sweep(py, || tree::near_matches(self.texts(), names.texts()))?;
+        let texts = |(own, other)| (self.texts().get(own), names.texts().get(other).into());
+        Ok(pairs.into_iter().map(texts).collect())
     }
 }
 
+/// The text of a file, with every line ending in `\n`.
 #[pyfunction]
-fn decode(bytes: &[u8]) -> PyResult<Cow<'_, str>> {
-    Ok(tree::decode(bytes)?)
+fn decode(py: Python<'_>, content: PyBuffer<u8>) -> PyResult<Bound<'_, PyString>> {
+    let content = Content::new(content)?;
+    let text = compute(py, 1, |_| {
+        let text = tree::decode(content.bytes())?;
+        if !text.contains('\r') {
+            return Ok(text);
+        }
+        let mut pieces = text.split('\r').paced();
+        let first = pieces.next();
+        let later = pieces.flat_map(|piece| ["\n", piece.strip_prefix('\n').unwrap_or(piece)]);
+        Ok(String::from_iter(first.into_iter().chain(later)).into())
+    })?;
+    Ok(PyString::new(py, &text))
 }
 
 /// The columns of a delimited text, and the line of each row.
@@ -128,7 +143,7 @@ fn split_table<'py>(
     text: &str,
     delimiter: u8,
 ) -> PyResult<(Vec<PyTexts>, Vector<'py, u32>)> {
-    let table = py.detach(|| tree::split_table(text, delimiter))?;
+    let table = compute(py, 1, |_| tree::split_table(text, delimiter))?;
     Ok((table.columns.into_iter().map(PyTexts::from).collect(), table.lines.into_pyarray(py)))
 }
 

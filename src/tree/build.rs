@@ -6,6 +6,7 @@ use super::faults::check;
 use super::newick::too_large;
 use super::{Labels, MAX_NODES, MAX_TIPS, NO_PARENT, Names, Times, Tree};
 use crate::error::{Error, Result};
+use crate::pacing::{Paced, pace};
 
 pub struct Draft {
     pub parents: Vec<i64>,
@@ -45,16 +46,16 @@ impl Draft {
             ));
         }
         let mut numbers = vec![0; n_nodes];
-        order.iter().enumerate().for_each(|(new, &old)| numbers[old as usize] = new as i32);
+        order.iter().paced().enumerate().for_each(|(new, &old)| numbers[old as usize] = new as i32);
         let is_inner = |node: usize| numbers.get(node).is_some_and(|&new| new as usize >= n_tips);
         if let Some((node, _)) = labels.iter().find(|(node, _)| !is_inner(*node)) {
             return refuse(format!("Labels are for internal nodes, and {node} is not one."));
         }
-        *values = order.iter().map(|&old| values[old as usize]).collect();
+        *values = order.iter().paced().map(|&old| values[old as usize]).collect();
         let renumbered = |old: i64| usize::try_from(old).map_or(NO_PARENT, |old| numbers[old]);
-        let parents = order.iter().map(|&old| renumbered(parents[old as usize])).collect();
+        let parents = order.iter().paced().map(|&old| renumbered(parents[old as usize])).collect();
         let labels: Labels =
-            labels.into_iter().map(|(node, label)| (numbers[node] as usize, label)).collect();
+            labels.into_iter().paced().map(|(node, label)| (numbers[node] as usize, label)).collect();
         if let Times::Lengths(lengths) = &mut times
             && lengths[n_nodes - 1].is_nan()
         {
@@ -72,7 +73,7 @@ fn children_first(parents: &[i64]) -> Result<(usize, Vec<u32>)> {
     let n_nodes = parents.len();
     let mut pending = vec![0_u32; n_nodes];
     let mut roots = 0;
-    for (node, &parent) in parents.iter().enumerate() {
+    for (node, &parent) in parents.iter().enumerate().paced() {
         match usize::try_from(parent) {
             Ok(parent) if parent < n_nodes => pending[parent] += 1,
             _ if parent == i64::from(NO_PARENT) => roots += 1,
@@ -87,7 +88,8 @@ fn children_first(parents: &[i64]) -> Result<(usize, Vec<u32>)> {
     if roots != 1 {
         return refuse(format!("{roots} nodes have parent -1. A tree has exactly one root."));
     }
-    let mut order: Vec<u32> = (0..n_nodes as u32).filter(|&node| pending[node as usize] == 0).collect();
+    let mut order: Vec<u32> =
+        (0..n_nodes as u32).paced().filter(|&node| pending[node as usize] == 0).collect();
     let n_tips = order.len();
     if n_tips > MAX_TIPS || n_nodes > MAX_NODES {
         return Err(too_large(n_tips, n_nodes));
@@ -98,6 +100,7 @@ fn children_first(parents: &[i64]) -> Result<(usize, Vec<u32>)> {
     }
     let mut done = 0;
     while let Some(&node) = order.get(done) {
+        pace(done);
         done += 1;
         if let Ok(parent) = usize::try_from(parents[node as usize]) {
             pending[parent] -= 1;

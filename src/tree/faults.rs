@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::{Names, Times, Tree};
 use crate::error::{Error, Result};
+use crate::pacing::Paced;
 
 const EXAMPLES: usize = 3;
 /// Far past any unit of time, and small enough that no sum of lengths overflows.
@@ -26,11 +27,11 @@ pub fn check(mut tree: Tree) -> Checked {
     let is_sound = |length: &f64| (0.0..=MAX_LENGTH).contains(length);
     if !tree.lengths().iter().all(is_sound) {
         faults = length_faults(&tree);
-        let mended = tree.lengths().iter().map(|length| if is_sound(length) { *length } else { 0.0 });
+        let mended = tree.lengths().iter().paced().map(|length| if is_sound(length) { *length } else { 0.0 });
         (tree.times, tree.derived) = (Times::Lengths(mended.collect()), OnceLock::new());
     }
     if let Names::Given(names) = tree.names().as_ref() {
-        let unnamed: Vec<usize> = (0..names.len()).filter(|&tip| names.get(tip).is_empty()).collect();
+        let unnamed: Vec<usize> = (0..names.len()).paced().filter(|&tip| names.get(tip).is_empty()).collect();
         if !unnamed.is_empty() {
             faults.push(format!(
                 "{} no name: {}. Look for a stray comma, or name every tip.",
@@ -64,7 +65,7 @@ fn length_faults(tree: &Tree) -> Vec<String> {
         )];
     }
     let fault = |kind: &str, is_bad: fn(f64) -> bool, advice: &str| {
-        let nodes: Vec<usize> = (0..lengths.len()).filter(|&node| is_bad(lengths[node])).collect();
+        let nodes: Vec<usize> = (0..lengths.len()).paced().filter(|&node| is_bad(lengths[node])).collect();
         let place = |node: usize| match lengths[node] {
             length if length.is_nan() => format!("above {}", describe(tree, node)),
             length => format!("{length:?} above {}", describe(tree, node)),
@@ -99,7 +100,7 @@ fn describe(tree: &Tree, node: usize) -> String {
     if node < tree.n_tips() {
         return format!("tip '{}'", tree.names().get(node));
     }
-    let mut a_tip: Vec<usize> = (0..=node).collect();
+    let mut a_tip: Vec<usize> = (0..=node).paced().collect();
     let mut below = Vec::new();
     for (child, parent) in tree.edges().take(node).filter(|&(_, parent)| parent <= node) {
         a_tip[parent] = a_tip[child];

@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 
-use hashbrown::{HashMap, HashSet};
-
 use super::faults::{Checked, check};
 use super::text::Cursor;
-use super::{Names, PackedNames, Times, Tree, newick};
+use super::{Distinct, Names, PackedNames, Times, Tree, newick};
 use crate::error::{Error, Result};
+use crate::pacing::pace;
 
 const MAX_TREES: usize = 10_000_000;
 
 /// The names that the tokens in NEXUS trees stand for.
 #[derive(Default)]
 struct Translation {
-    names: HashMap<String, String>,
+    tokens: Distinct,
+    /// One for each token.
+    names: PackedNames,
     /// Whether a translate table gave them. Otherwise they are the taxa of a TAXA block, by number.
     explicit: bool,
 }
@@ -111,6 +112,12 @@ impl TreeFile {
         self.trees.len()
     }
 
+    /// What the comment right before a tree says, or nothing.
+    pub fn comment_before<'a>(&self, text: &'a str, index: usize) -> &'a str {
+        let before = text[..self.trees[index].0.start].trim_ascii_end().strip_suffix(']');
+        before.and_then(|before| before.rsplit_once('[')).map_or("", |(_, comment)| comment)
+    }
+
     /// Reads one tree from the text that was scanned.
     pub fn read(&self, text: &str, index: usize) -> Result<Checked> {
         let (span, translations) = &self.trees[index];
@@ -128,18 +135,18 @@ impl TreeFile {
 }
 
 fn taxa_by_number(mut cursor: Cursor) -> Result<Translation> {
-    let mut names = HashMap::new();
+    let mut table = Translation::default();
     loop {
         let name = cursor.word()?;
         if name.is_empty() {
-            return Ok(Translation { names, explicit: false });
+            return Ok(table);
         }
-        names.insert((names.len() + 1).to_string(), name.into_owned());
+        table.add(itoa::Buffer::new().format(table.names.len() + 1), &name);
     }
 }
 
 fn translate_table(cursor: &mut Cursor) -> Result<Translation> {
-    let mut names = HashMap::new();
+    let mut table = Translation { explicit: true, ..Translation::default() };
     while !matches!(cursor.peek()?, Some(b';') | None) {
         let entry = *cursor;
         let (token, name) = (cursor.word()?, cursor.name()?);
@@ -155,25 +162,35 @@ fn translate_table(cursor: &mut Cursor) -> Result<Translation> {
             return Err(entry
                 .error("each entry of a translate table is a token, a name, and a comma or the final ';'"));
         }
-        if names.insert(token.into_owned(), name.to_string()).is_some_and(|earlier| earlier != name) {
+        if table.add(&token, &name) != name {
             return Err(entry.error("the translate table gives this token two names. Remove one"));
         }
     }
-    Ok(Translation { names, explicit: true })
+    Ok(table)
 }
 
 impl Translation {
+    /// Returns the token's name, which is the earlier one if it had any.
+    fn add(&mut self, token: &str, name: &str) -> &str {
+        let (number, is_new) = self.tokens.insert(token);
+        if is_new {
+            self.names.push(name);
+        }
+        pace(number);
+        self.names.get(number)
+    }
+
     fn apply(&self, tokens: &PackedNames, file_size: usize) -> Result<PackedNames> {
         let is_number = |token: &str| token.parse::<u64>().is_ok();
         let mut strays =
-            tokens.iter().filter(|&token| is_number(token) && !self.names.contains_key(token)).peekable();
+            tokens.iter().filter(|&token| is_number(token) && self.tokens.find(token).is_none()).peekable();
         if !self.explicit || strays.peek().is_some() {
-            let known: HashSet<&str> = self.names.values().map(String::as_str).collect();
+            let known: Distinct = self.names.iter().collect();
             // Taxa may themselves be named by numbers, and a name comes before a position.
-            if !self.explicit && tokens.iter().all(|token| known.contains(token)) {
+            if !self.explicit && tokens.iter().all(|token| known.find(token).is_some()) {
                 return Ok(tokens.clone());
             }
-            if let Some(stray) = strays.find(|token| self.explicit && !known.contains(token)) {
+            if let Some(stray) = strays.find(|token| self.explicit && known.find(token).is_none()) {
                 return Err(Error::Input(format!(
                     "Tip {stray} is not in the translate table. Add its name there."
                 )));
@@ -181,7 +198,7 @@ impl Translation {
         }
         let (mut names, mut size) = (PackedNames::default(), 0);
         for token in tokens.iter() {
-            let name = self.names.get(token).map_or(token, String::as_str);
+            let name = self.tokens.find(token).map_or(token, |number| self.names.get(number));
             // Only repeats can outgrow the file, and they could do so without bound.
             size += name.len();
             if size > file_size {

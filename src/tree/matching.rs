@@ -1,31 +1,41 @@
 //! Finding names that come from elsewhere among a tree's.
 
 use std::borrow::Cow;
-use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use hashbrown::DefaultHashBuilder;
-use hashbrown::hash_table::{Entry, HashTable};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Names, PackedNames};
+use super::{Distinct, Names, PackedNames, kept_in};
+use crate::pacing::{Paced, pace_between};
 
 const NO_MATCH: i32 = -1;
 const AMBIGUOUS: i32 = -2;
+/// Queries are few if the names are this many times more.
+const FEW: usize = 16;
+/// A table of all names costs about as much as this many scans for a few.
+const SCANS: usize = 4;
+
+/// The second argument is empty room for the key.
+type MakeKey = for<'a> fn(&'a str, &'a mut String) -> &'a str;
 
 /// Ever looser ways to compare names. The first under which a name matches decides.
-const KEYS: [fn(&str, &mut String); 3] = [exact, with_underscores, loose];
+const KEYS: [MakeKey; 3] = [exact, with_underscores, loose];
 
-fn exact(name: &str, key: &mut String) {
-    key.push_str(name);
+fn exact<'a>(name: &'a str, _: &'a mut String) -> &'a str {
+    name
 }
 
-fn with_underscores(name: &str, key: &mut String) {
+fn with_underscores<'a>(name: &'a str, key: &'a mut String) -> &'a str {
+    if !name.bytes().any(|byte| byte == b' ') {
+        return name;
+    }
     key.extend(name.chars().map(|letter| if letter == ' ' { '_' } else { letter }));
+    key
 }
 
 /// Ignores case, the encoding of accents, and spaces and underscores, except between digits: `t1_2` is not `t12`.
-fn loose(name: &str, key: &mut String) {
+fn loose<'a>(name: &'a str, key: &'a mut String) -> &'a str {
     let (mut after_digit, mut gap) = (false, false);
     let push = |letter: char| {
         if letter == '_' || letter.is_whitespace() {
@@ -43,63 +53,78 @@ fn loose(name: &str, key: &mut String) {
     } else {
         name.nfkc().flat_map(char::to_lowercase).for_each(push);
     }
+    key
 }
 
-fn keys_of<'a>(names: impl Iterator<Item = Cow<'a, str>>, make_key: fn(&str, &mut String)) -> PackedNames {
-    let (mut keys, mut key) = (PackedNames::default(), String::new());
-    for name in names {
+fn for_each_key<'a>(
+    names: impl Iterator<Item = Cow<'a, str>>,
+    make_key: MakeKey,
+    mut take: impl FnMut(usize, &str),
+) {
+    let mut key = String::new();
+    for (position, name) in names.enumerate() {
         key.clear();
-        make_key(&name, &mut key);
-        keys.push(&key);
+        take(position, make_key(&name, &mut key));
     }
+}
+
+fn keys_of<'a>(names: impl Iterator<Item = Cow<'a, str>>, make_key: MakeKey) -> PackedNames {
+    let mut keys = PackedNames::default();
+    for_each_key(names, make_key, |_, key| keys.push(key));
     keys
 }
 
+/// What each key matches among some names.
 struct Lookup {
-    keys: PackedNames,
-    hasher: DefaultHashBuilder,
-    /// The position of each key, complemented if the key repeats.
-    table: HashTable<i32>,
+    keys: Distinct,
+    /// Empty while each key has the number of its name.
+    matches: Vec<i32>,
 }
 
 impl Lookup {
-    fn new(keys: PackedNames) -> Self {
-        let (hasher, mut table) = (DefaultHashBuilder::default(), HashTable::with_capacity(keys.len()));
-        let key_at = |entry: &i32| keys.get((*entry).max(!entry) as usize);
-        for (position, key) in keys.iter().enumerate() {
-            match table.entry(hasher.hash_one(key), |at| key_at(at) == key, |at| hasher.hash_one(key_at(at)))
-            {
-                Entry::Occupied(mut entry) => *entry.get_mut() = (*entry.get()).min(!entry.get()),
-                Entry::Vacant(entry) => drop(entry.insert(position as i32)),
+    fn of_all(names: &Names, make_key: MakeKey) -> Self {
+        let (mut keys, mut matches) = (Distinct::with_capacity(names.len()), Vec::new());
+        for_each_key(names.iter(), make_key, |position, key| match keys.insert(key) {
+            (_, true) => matches.extend((!matches.is_empty()).then_some(position as i32)),
+            (number, false) => {
+                matches.extend(matches.len() as i32..keys.texts.len() as i32);
+                matches[number] = AMBIGUOUS;
             }
-        }
-        Self { keys, hasher, table }
+        });
+        Self { keys, matches }
     }
 
-    fn find(&self, key: &str) -> i32 {
-        let is_key = |entry: &i32| self.keys.get((*entry).max(!entry) as usize) == key;
-        match self.table.find(self.hasher.hash_one(key), is_key) {
-            Some(&entry) if !key.is_empty() => {
-                if entry < 0 {
-                    AMBIGUOUS
-                } else {
-                    entry
-                }
+    /// Knows only the wanted keys. Its table stays in the cache, however many the names are.
+    fn of_few(names: &Names, make_key: MakeKey, wanted: &PackedNames) -> Self {
+        let keys: Distinct = wanted.iter().collect();
+        let mut matches = vec![NO_MATCH; keys.texts.len()];
+        for_each_key(names.iter(), make_key, |position, key| {
+            if let Some(number) = keys.find(key) {
+                matches[number] = if matches[number] == NO_MATCH { position as i32 } else { AMBIGUOUS };
             }
-            _ => NO_MATCH,
-        }
+        });
+        Self { keys, matches }
+    }
+
+    fn find_each(&self, keys: &PackedNames, mut take: impl FnMut(usize, i32)) {
+        self.keys.find_each(keys, |query, number| {
+            if let Some(number) = number.filter(|_| !keys.get(query).is_empty()) {
+                take(query, self.matches.get(number).copied().unwrap_or(number as i32));
+            }
+        });
     }
 }
 
-/// Distinct names, with the tables to look them up, each built when first needed.
+/// Distinct names, with the tables to look them up, each built once it would pay.
 pub struct NameIndex {
     pub names: Arc<Names>,
     lookups: [OnceLock<Lookup>; KEYS.len()],
+    scans: [AtomicUsize; KEYS.len()],
 }
 
 impl NameIndex {
     pub fn new(names: Arc<Names>) -> Self {
-        Self { names, lookups: Default::default() }
+        Self { names, lookups: Default::default(), scans: Default::default() }
     }
 
     /// The position of each query: -1 if nothing matches it, and -2 if several names match equally well.
@@ -108,15 +133,21 @@ impl NameIndex {
             return (0..queries.len() as i32).collect();
         }
         let mut found = vec![NO_MATCH; queries.len()];
-        let mut open: Vec<usize> = (0..queries.len()).collect();
-        for (make_key, lookup) in KEYS.into_iter().zip(&self.lookups) {
+        let mut open: Vec<u32> = (0..queries.len() as u32).collect();
+        for ((make_key, lookup), scans) in KEYS.into_iter().zip(&self.lookups).zip(&self.scans) {
             if open.is_empty() {
                 break;
             }
-            let lookup = lookup.get_or_init(|| Lookup::new(keys_of(self.names.iter(), make_key)));
-            let keys = keys_of(open.iter().map(|&query| queries.get(query)), make_key);
-            open.iter().zip(keys.iter()).for_each(|(&query, key)| found[query] = lookup.find(key));
-            open.retain(|&query| found[query] == NO_MATCH);
+            let keys = keys_of(open.iter().paced().map(|&query| queries.get(query as usize)), make_key);
+            let is_few = keys.len() < self.names.len() / FEW;
+            let lookup = if is_few && lookup.get().is_none() && scans.fetch_add(1, Ordering::Relaxed) < SCANS
+            {
+                &Lookup::of_few(&self.names, make_key, &keys)
+            } else {
+                kept_in(lookup, || Lookup::of_all(&self.names, make_key))
+            };
+            lookup.find_each(&keys, |query, position| found[open[query] as usize] = position);
+            open.retain(|&query| found[query as usize] == NO_MATCH);
         }
         found
     }
@@ -135,6 +166,7 @@ pub fn near_matches(queries: &Names, names: &Names) -> Vec<(usize, usize)> {
         let mut sorted: Vec<(Vec<u8>, usize)> = names.iter().map(turn).zip(0..).collect();
         sorted.sort_unstable();
         for (query, key) in queries.iter().enumerate().filter(|(_, key)| key.len() <= LONGEST) {
+            pace_between(query * LONGEST, (query + 1) * LONGEST);
             let turned = turn(key);
             let at = sorted.partition_point(|(other, _)| *other < turned);
             for &(_, name) in &sorted[at.saturating_sub(NEIGHBOURS)..sorted.len().min(at + NEIGHBOURS)] {

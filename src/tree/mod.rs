@@ -4,11 +4,13 @@
 //! numbers therefore meets children before parents, and a loop downwards meets parents first.
 
 mod build;
+mod decimal;
 mod faults;
 mod file;
 mod matching;
 mod names;
 mod newick;
+mod order;
 mod table;
 mod text;
 mod tools;
@@ -19,11 +21,12 @@ use std::sync::{Arc, OnceLock};
 pub use build::Draft;
 pub use file::TreeFile;
 pub use matching::{NameIndex, near_matches};
-pub use names::{Labels, Names, PackedNames};
+pub use names::{Distinct, Labels, Names, PackedNames};
 pub use table::{Column, Table, join_table, split_table};
 pub use text::decode;
-pub use tools::preorder;
 pub use write::{Annotation, Values};
+
+use crate::pacing::Paced;
 
 /// The root's entry in `parents`.
 pub const NO_PARENT: i32 = -1;
@@ -74,7 +77,7 @@ impl Tree {
     /// The same tree with its tips at other ages, and its internal nodes older by `shift`.
     pub fn with_tip_ages(&self, tip_ages: &[f64], shift: f64) -> Self {
         let inner = self.ages()[self.n_tips()..].iter().map(|age| age + shift);
-        let ages: Vec<f64> = tip_ages.iter().copied().chain(inner).collect();
+        let ages: Vec<f64> = tip_ages.iter().copied().chain(inner).paced().collect();
         let times = Times::Ages { ages, root_edge: self.root_edge() };
         Self { shape: Arc::clone(&self.shape), times, derived: OnceLock::new() }
     }
@@ -109,13 +112,13 @@ impl Tree {
 
     /// Every node but the root, with its parent, children first.
     pub fn edges(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + '_ {
-        self.parents()[..self.root()].iter().map(|&parent| parent as usize).enumerate()
+        self.parents()[..self.root()].iter().map(|&parent| parent as usize).enumerate().paced()
     }
 
     pub fn ages(&self) -> &[f64] {
         match &self.times {
             Times::Ages { ages, .. } => ages,
-            Times::Lengths(lengths) => self.derived.get_or_init(|| {
+            Times::Lengths(lengths) => self.derived(|| {
                 let mut ages = vec![0.0; self.n_nodes()];
                 let mut deepest = 0.0_f64;
                 for (node, parent) in self.edges().rev() {
@@ -132,10 +135,24 @@ impl Tree {
     pub fn lengths(&self) -> &[f64] {
         match &self.times {
             Times::Lengths(lengths) => lengths,
-            Times::Ages { ages, root_edge } => self.derived.get_or_init(|| {
+            Times::Ages { ages, root_edge } => self.derived(|| {
                 self.edges().map(|(node, parent)| ages[parent] - ages[node]).chain([*root_edge]).collect()
             }),
         }
+    }
+
+    /// One of `lengths`, without deriving them all.
+    #[inline]
+    fn length(&self, node: usize) -> f64 {
+        match &self.times {
+            Times::Lengths(lengths) => lengths[node],
+            Times::Ages { root_edge, .. } if node == self.root() => *root_edge,
+            Times::Ages { ages, .. } => ages[self.parents()[node] as usize] - ages[node],
+        }
+    }
+
+    fn derived(&self, derive: impl FnOnce() -> Vec<f64>) -> &[f64] {
+        kept_in(&self.derived, derive).as_slice()
     }
 
     pub fn root_age(&self) -> f64 {
@@ -157,14 +174,12 @@ impl Tree {
         }
         levels
     }
+}
 
-    /// The number of tips at or below each node.
-    pub fn tip_counts(&self) -> Vec<u32> {
-        let mut counts = vec![0; self.n_nodes()];
-        counts[..self.n_tips()].fill(1);
-        for (node, parent) in self.edges() {
-            counts[parent] += counts[node];
-        }
-        counts
-    }
+/// The cell's value, made if need be. No lock is held meanwhile, which a fork or a wait for Python would hang on.
+fn kept_in<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let value = make();
+        cell.get_or_init(|| value)
+    })
 }

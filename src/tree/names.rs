@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::hash::BuildHasher;
 
-use hashbrown::DefaultHashBuilder;
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use crate::pacing::{Paced, pace, pace_between, sort_paced};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PackedNames {
@@ -33,7 +35,7 @@ impl PackedNames {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
-        (0..self.len()).map(|index| self.get(index))
+        (0..self.len()).paced().map(|index| self.get(index))
     }
 
     /// The positions of the names that repeat an earlier one.
@@ -44,15 +46,16 @@ impl PackedNames {
         let slots: Vec<u32> =
             self.iter().map(|name| (hasher.hash_one(name) as usize & (bits - 1)) as u32).collect();
         let mut seen = vec![[0_u64; 2]; bits / 64];
-        for &slot in &slots {
+        for &slot in slots.iter().paced() {
             let ([once, twice], bit) = (&mut seen[slot as usize / 64], 1 << (slot % 64));
             *twice |= *once & bit;
             *once |= bit;
         }
-        let mut suspects = hashbrown::HashSet::new();
+        let mut suspects = Distinct::default();
         (0..self.len())
+            .paced()
             .filter(|&index| seen[slots[index] as usize / 64][1] >> (slots[index] % 64) & 1 == 1)
-            .filter(|&index| !suspects.insert(self.get(index)))
+            .filter(|&index| !suspects.insert(self.get(index)).1)
             .collect()
     }
 }
@@ -60,8 +63,78 @@ impl PackedNames {
 impl<S: AsRef<str>> FromIterator<S> for PackedNames {
     fn from_iter<I: IntoIterator<Item = S>>(names: I) -> Self {
         let mut packed = Self::default();
-        names.into_iter().for_each(|name| packed.push(name.as_ref()));
+        names.into_iter().paced().for_each(|name| packed.push(name.as_ref()));
         packed
+    }
+}
+
+/// Different texts, numbered as they first came, which can be looked up.
+#[derive(Default)]
+pub struct Distinct {
+    pub texts: PackedNames,
+    hasher: DefaultHashBuilder,
+    table: HashTable<u32>,
+}
+
+impl Distinct {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self { table: HashTable::with_capacity(capacity), ..Self::default() }
+    }
+
+    /// The number of the text, and whether it is new.
+    #[inline]
+    pub fn insert(&mut self, text: &str) -> (usize, bool) {
+        let Self { texts, hasher, table } = self;
+        let hash_again = |&number: &u32| {
+            pace(number as usize);
+            hasher.hash_one(texts.get(number as usize))
+        };
+        let entry =
+            table.entry(hasher.hash_one(text), |&number| texts.get(number as usize) == text, hash_again);
+        let number = *entry.or_insert(texts.len() as u32).get() as usize;
+        let is_new = number == texts.len();
+        if is_new {
+            texts.push(text);
+        }
+        (number, is_new)
+    }
+
+    #[inline]
+    pub fn find(&self, text: &str) -> Option<usize> {
+        let is_text = |&number: &u32| self.texts.get(number as usize) == text;
+        self.table.find(self.hasher.hash_one(text), is_text).map(|&number| number as usize)
+    }
+
+    /// As `find`, for each. A large table is read in three places, and short loops let those waits overlap.
+    pub fn find_each(&self, texts: &PackedNames, mut take: impl FnMut(usize, Option<usize>)) {
+        const BATCH: usize = 64;
+        for start in (0..texts.len()).step_by(BATCH) {
+            let (mut hashes, mut guesses, mut guessed) = ([0; BATCH], [None; BATCH], [None; BATCH]);
+            let count = BATCH.min(texts.len() - start);
+            pace_between(start, start + count);
+            (0..count).for_each(|at| hashes[at] = self.hasher.hash_one(texts.get(start + at)));
+            (0..count).for_each(|at| {
+                guesses[at] = self.table.find(hashes[at], |_| true).map(|&number| number as usize)
+            });
+            (0..count).for_each(|at| guessed[at] = guesses[at].map(|number| self.texts.get(number)));
+            for at in 0..count {
+                let text = texts.get(start + at);
+                take(
+                    start + at,
+                    if guessed[at].is_none_or(|guess| guess == text) { guesses[at] } else { self.find(text) },
+                );
+            }
+        }
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<S> for Distinct {
+    fn from_iter<I: IntoIterator<Item = S>>(texts: I) -> Self {
+        let mut distinct = Self::default();
+        for text in texts {
+            distinct.insert(text.as_ref());
+        }
+        distinct
     }
 }
 
@@ -93,21 +166,14 @@ impl Names {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Cow<'_, str>> {
-        (0..self.len()).map(|index| self.get(index))
+        (0..self.len()).paced().map(|index| self.get(index))
     }
 
     /// The distinct texts, as they first appear, and the position of each text among those.
     pub fn factorize(&self) -> (PackedNames, Vec<u32>) {
-        let mut distinct = PackedNames::default();
-        let mut known = hashbrown::HashMap::new();
-        let codes = self.iter().map(|text| {
-            *known.entry(text).or_insert_with_key(|text| {
-                distinct.push(text);
-                distinct.len() as u32 - 1
-            })
-        });
-        let codes = codes.collect();
-        (distinct, codes)
+        let mut distinct = Distinct::default();
+        let codes = self.iter().map(|text| distinct.insert(&text).0 as u32).collect();
+        (distinct.texts, codes)
     }
 }
 
@@ -146,9 +212,9 @@ impl Labels {
 impl<S: AsRef<str>> FromIterator<(usize, S)> for Labels {
     fn from_iter<I: IntoIterator<Item = (usize, S)>>(pairs: I) -> Self {
         let mut pairs: Vec<_> = pairs.into_iter().collect();
-        pairs.sort_by_key(|pair| pair.0);
+        sort_paced(&mut pairs, |one, other| one.0.cmp(&other.0));
         let mut labels = Self::default();
-        pairs.iter().for_each(|(node, label)| labels.push(*node, label.as_ref()));
+        pairs.iter().paced().for_each(|(node, label)| labels.push(*node, label.as_ref()));
         labels
     }
 }

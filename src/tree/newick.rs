@@ -3,6 +3,7 @@
 use super::text::Cursor;
 use super::{Labels, MAX_NODES, MAX_TIPS, NO_PARENT, PackedNames};
 use crate::error::{Error, Result};
+use crate::pacing::pace;
 
 /// A tree as written, before its faults are looked for. A missing length is NaN.
 pub struct Parsed {
@@ -39,12 +40,14 @@ pub fn parse(mut cursor: Cursor, end: usize) -> Result<Parsed> {
     let mut next_inner = n_tips;
     loop {
         while cursor.take(b'(')? {
+            pace(open.len());
             open.push(waiting.len() as u32);
         }
         let mut node = tree.names.len();
         tree.names.push(&cursor.name()?);
         loop {
             tree.lengths[node] = if cursor.take(b':')? { length(&mut cursor)? } else { f64::NAN };
+            pace(node);
             waiting.push(node as u32);
             match (cursor.peek()?, open.last()) {
                 (Some(b','), Some(_)) => break cursor.at += 1,
@@ -82,6 +85,7 @@ fn count_nodes(mut cursor: Cursor) -> Result<(usize, usize)> {
         match cursor.peek()? {
             None | Some(b';') => return Ok((n_tips, n_inner)),
             Some(byte @ (b',' | b'(' | b')' | b':' | b']')) => {
+                pace(n_tips + n_inner);
                 n_tips += usize::from(byte == b',');
                 n_inner += usize::from(byte == b'(');
                 cursor.at += 1;

@@ -4,6 +4,7 @@ use ndarray::ArrayView1;
 
 use super::{Names, PackedNames};
 use crate::error::{Error, Result};
+use crate::pacing::pace_between;
 
 const MAX_CELLS: usize = 200_000_000;
 
@@ -36,6 +37,7 @@ pub fn split_table(text: &str, delimiter: u8) -> Result<Table> {
             return Ok(table);
         }
         let raw = &text.as_bytes()[start.byte() as usize..reader.position().byte() as usize];
+        pace_between(start.byte() as usize, reader.position().byte() as usize);
         let line = start.line() as usize + raw.iter().take_while(|&&byte| byte == b'\n').count();
         if record.as_slice().contains('\n') && !quotes_close(raw, delimiter) {
             return refuse(format!("A quote on line {line} is never closed. Close it, or remove it."));

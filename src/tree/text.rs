@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::error::{Error, Result};
+use crate::pacing::pace_between;
 
 /// UTF-8, or whichever form of Unicode a byte-order mark declares.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
@@ -66,6 +67,7 @@ impl<'a> Cursor<'a> {
         for bracket in memchr::memchr2_iter(b'[', b']', rest) {
             depth = if rest[bracket] == b'[' { depth + 1 } else { depth - 1 };
             if depth == 0 {
+                pace_between(self.at, self.at + bracket + 1);
                 self.at += bracket + 1;
                 return Ok(());
             }
@@ -89,6 +91,7 @@ impl<'a> Cursor<'a> {
             }
             end += 1;
         }
+        pace_between(self.at, end);
         self.at = end;
         let inner = &self.text[start..end - 1];
         Ok(if inner.contains(quote) { inner.replace(&quote.repeat(2), quote).into() } else { inner.into() })
@@ -133,6 +136,7 @@ impl<'a> Cursor<'a> {
         loop {
             let stop =
                 memchr::memchr3(b';', b'[', b'\'', self.rest()).map_or(bytes.len(), |ahead| self.at + ahead);
+            pace_between(self.at, stop + 1);
             // Double quotes are rare, so one sweep up to the stop usually clears the whole stretch.
             while self.at <= stop {
                 self.at = memchr::memchr(b'"', &bytes[self.at..stop]).map_or(stop, |ahead| self.at + ahead);

@@ -8,13 +8,18 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::{NO_PARENT, Names, Times, Tree};
 use crate::error::{Error, Result};
+use crate::pacing::{Paced, pace, sort_paced};
 
 impl Tree {
     /// The youngest node that is at or above all of `nodes`, or `None` if there are none.
     pub fn common_ancestor(&self, nodes: &[usize]) -> Option<usize> {
         // The lowest number cannot be an ancestor of the others, so it is always the one to climb.
-        let mut open: BTreeSet<usize> = nodes.iter().copied().collect();
-        while open.len() > 1 {
+        let mut open = BTreeSet::new();
+        open.extend(nodes.iter().copied().paced());
+        for _ in (0..self.n_nodes()).paced() {
+            if open.len() <= 1 {
+                break;
+            }
             let lowest = open.pop_first()?;
             open.insert(self.parents()[lowest] as usize);
         }
@@ -38,7 +43,7 @@ impl Tree {
             let ancestor = ages[ends[0].max(ends[1])];
             (ancestor - ages[from]) + (ancestor - ages[to])
         };
-        pairs.map(distance).collect()
+        pairs.paced().map(distance).collect()
     }
 
     pub fn clade(&self, root: usize) -> Self {
@@ -50,48 +55,53 @@ impl Tree {
         self.contract(&kept)
     }
 
-    /// The tree that joins these tips, with no one-child nodes.
-    pub fn keep_tips(&self, tips: &[usize]) -> Result<Self> {
-        let mut branches = vec![0_u32; self.n_nodes()];
-        tips.iter().for_each(|&tip| branches[tip] = 2);
+    /// The tree that joins the tips that are flagged, with no one-child nodes.
+    pub fn keep_tips(&self, flags: &[bool]) -> Result<Self> {
+        let mut branches: Vec<u8> = flags.iter().map(|&is_kept| 2 * u8::from(is_kept)).collect();
+        branches.resize(self.n_nodes(), 0);
         for (node, parent) in self.edges() {
-            branches[parent] += u32::from(branches[node] > 0);
+            branches[parent] = branches[parent].saturating_add(u8::from(branches[node] > 0));
         }
-        let kept: Vec<bool> = branches.iter().map(|&branches| branches > 1).collect();
+        let kept: Vec<bool> = branches.into_iter().map(|branches| branches > 1).collect();
         if !kept[self.n_tips()..].contains(&true) {
             return Err(Error::Input("Fewer than two tips would be left. A tree needs two.".into()));
         }
         Ok(self.contract(&kept))
     }
 
-    /// Only the kept nodes, each joined to its nearest kept ancestor. The last must be above all the others.
+    /// Only the kept nodes, each joined to its nearest kept ancestor. The last must be above all the others, and
+    /// wherever two of their paths meet there must be one.
     fn contract(&self, kept: &[bool]) -> Self {
-        let nodes: Vec<usize> = (0..self.n_nodes()).filter(|&node| kept[node]).collect();
-        // The new number of each kept node, and for the others that of the nearest kept ancestor.
-        let mut numbers = vec![NO_PARENT; self.n_nodes()];
-        nodes.iter().zip(0..).for_each(|(&node, number)| numbers[node] = number);
-        for (node, parent) in self.edges().rev().filter(|&(node, _)| !kept[node]) {
-            numbers[node] = numbers[parent];
-        }
-        let above =
-            |&node: &usize| usize::try_from(self.parents()[node]).map_or(NO_PARENT, |parent| numbers[parent]);
-        let pick = |values: &[f64]| nodes.iter().map(|&node| values[node]).collect::<Vec<f64>>();
-        let root_edge = if kept[self.root()] { self.root_edge() } else { 0.0 };
-        let times = match self.times() {
-            Times::Ages { ages, .. } => Times::Ages { ages: pick(ages), root_edge },
-            Times::Lengths(lengths) => {
-                let mut lengths = lengths.clone();
-                for (node, parent) in self.edges().rev().filter(|&(_, parent)| !kept[parent]) {
-                    lengths[node] += lengths[parent];
-                }
-                lengths[nodes[nodes.len() - 1]] = root_edge;
-                Times::Lengths(pick(&lengths))
-            }
+        let mut count = 0;
+        let number = |&is_kept: &bool| {
+            count += i32::from(is_kept);
+            count - 1
         };
-        let names = nodes.iter().take_while(|&&node| node < self.n_tips()).map(|&tip| self.names().get(tip));
+        let numbers: Vec<i32> = kept.iter().paced().map(number).collect();
+        let nodes = || (0..self.n_nodes()).paced().filter(|&node| kept[node]);
+        let is_ages = matches!(self.times(), Times::Ages { .. });
+        let old_times = if is_ages { self.ages() } else { self.lengths() };
+        let count = count as usize;
+        let (mut parents, mut times) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for node in nodes().take(count - 1) {
+            let (mut above, mut length) = (self.parents()[node] as usize, old_times[node]);
+            while !kept[above] {
+                length += old_times[above];
+                above = self.parents()[above] as usize;
+                pace(above);
+            }
+            parents.push(numbers[above]);
+            times.push(if is_ages { old_times[node] } else { length });
+        }
+        let root = numbers.partition_point(|&number| number < count as i32 - 1);
+        let root_edge = if root == self.root() { self.root_edge() } else { 0.0 };
+        parents.push(NO_PARENT);
+        times.push(if is_ages { old_times[root] } else { root_edge });
+        let times = if is_ages { Times::Ages { ages: times, root_edge } } else { Times::Lengths(times) };
+        let names = nodes().take_while(|&node| node < self.n_tips()).map(|tip| self.names().get(tip));
         let labels = self.labels().iter().filter(|&(node, _)| kept[node]);
         let labels = labels.map(|(node, label)| (numbers[node] as usize, label)).collect();
-        Self::new(nodes.iter().map(above).collect(), times, Names::Given(names.collect()), labels)
+        Self::new(parents, times, Names::Given(names.collect()), labels)
     }
 
     /// Joins random pairs of each polytomy's children, by new nodes of the same age, until two are left.
@@ -99,16 +109,17 @@ impl Tree {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut by_parent: Vec<(u32, u32)> =
             self.edges().map(|(node, parent)| (parent as u32, node as u32)).collect();
-        by_parent.sort_unstable();
+        sort_paced(&mut by_parent, Ord::cmp);
         let is_ages = matches!(self.times(), Times::Ages { .. });
         let old_times = if is_ages { self.ages() } else { self.lengths() };
         let (mut parents, mut times) = (vec![NO_PARENT; self.n_tips()], old_times[..self.n_tips()].to_vec());
-        let mut numbers: Vec<usize> = (0..self.n_nodes()).collect();
+        let mut numbers: Vec<usize> = (0..self.n_nodes()).paced().collect();
         let mut children = Vec::new();
-        for family in by_parent.chunk_by(|one, other| one.0 == other.0) {
+        for family in by_parent.chunk_by(|one, other| one.0 == other.0).paced() {
             let node = family[0].0 as usize;
             children.extend(family.iter().map(|&(_, child)| numbers[child as usize]));
             while children.len() > 2 {
+                pace(children.len());
                 for _ in 0..2 {
                     let child = children.swap_remove(random.random_range(0..children.len()));
                     parents[child] = parents.len() as i32;
@@ -130,19 +141,4 @@ impl Tree {
         let labels = self.labels().iter().map(|(node, label)| (numbers[node], label)).collect();
         Self::new(parents, times, Arc::clone(self.names()), labels)
     }
-}
-
-/// Each node's position in preorder, and the number of nodes in its clade. Nodes must be numbered below
-/// their parents, with the root last.
-pub fn preorder(parents: &[usize]) -> (Vec<usize>, Vec<usize>) {
-    let root = parents.len() - 1;
-    let (mut sizes, mut positions) = (vec![1; root + 1], vec![0; root + 1]);
-    for node in 0..root {
-        positions[node] = sizes[parents[node]];
-        sizes[parents[node]] += sizes[node];
-    }
-    for node in (0..root).rev() {
-        positions[node] += positions[parents[node]];
-    }
-    (positions, sizes)
 }

@@ -127,3 +127,24 @@ def test_a_root_that_is_a_sampled_ancestor_is_no_split():
     # With no death the lineage surely survives, and has one split in its 3 units of time.
     process, tree = cf.Process(["x"], birth=2, fossil_rate=0.3), cf.Tree.from_newick("((a:1,b:1):1,f:0);")
     assert cf.loglik(process, tree) == pytest.approx(np.log(0.3 * 2) - 3 * 2.3)
+
+
+@pytest.mark.parametrize("suffix", ["nwk", "nex"])
+@pytest.mark.parametrize(
+    "ages",
+    [[66, 66, 66.5, 68, 70], [0, 0, 1e-6, 8, 10], [1e-7, 1e-7, 3, 8, 10]],
+    ids=["old", "young", "both"],
+)
+def test_fossils_are_still_fossils_when_a_written_tree_is_read(ages, suffix, tmp_path):
+    tree = cf.Tree.from_arrays([3, 3, 4, 4, -1], ages=ages, names="abc")
+    tree.write(path := tmp_path / f"tree.{suffix}")
+    for copy in cf.read_tree(path), cf.Tree.from_newick(tree.to_newick()):
+        assert copy.ages == pytest.approx(ages, abs=1e-12)
+        assert copy.fossil_names() == [name for name, age in zip("abc", ages, strict=False) if age]
+
+
+def test_the_readers_word_on_the_present_overrides_the_files():
+    text = "[&youngest_age=66]((a:1,b:1):1,c:1);"
+    assert cf.Tree.from_newick(text, youngest_age=5).tip_ages.tolist() == [5, 5, 6]
+    assert cf.Tree.from_newick(text, living=["a", "b"]).tip_ages.tolist() == [0, 0, 1]
+    assert cf.Tree.from_newick(text, living=["a", "b"]).to_newick().startswith("(")

@@ -140,3 +140,11 @@ def test_million_tip_ladder():
     assert tree.drop_tips(["t999999"]).root_age == count - 2
     assert tree.resolve_polytomies(seed=1) == tree
     assert cf.match_traits(tree, {"t1": "x", "T7": "y"}, ["x", "y"]).n_unknown == count - 2
+
+
+def test_a_few_names_are_found_alike_before_and_after_the_index_is_built():
+    names = ["Aa_b", "aa_B", "C d", *(f"x{number}" for number in range(200))]
+    tree = cf.Tree.from_newick("(" + ",".join(f"'{name}':1" for name in names) + ");")
+    for _ in range(7):
+        found = tree.find(["x7", "aa b", "aa B", "c_D", "", "y", "x7", "X 199"])
+        assert found.tolist() == [10, -2, 1, 2, -1, -1, 10, 202]

@@ -13,6 +13,7 @@ import numpy as np
 from .. import _core
 from ..errors import InputError
 from ..runtime import PathLike
+from .dating import as_commented
 from .files import naming
 from .matching import match_rows, state_counts, values_of_rows
 from .numbers import as_number
@@ -97,8 +98,9 @@ class _Dating:
 
 
 def _audit_tree(audit: Audit, file: _core.TreeFile, index: int, dating: _Dating) -> Tree:
-    core, faults = file.read(index)
-    tree = Tree(core).ancestors_as_tips() if dating.ancestor_nodes and not faults else Tree(core)
+    core, faults, comment = file.read(index)
+    tree = Tree(core) if faults else as_commented(Tree(core), comment)
+    tree = tree.ancestors_as_tips() if dating.ancestor_nodes and not faults else tree
     audit.faults += faults
     audit.counts["tips"] = tree.n_tips
     children = tree.daughter_counts()
@@ -173,7 +175,11 @@ def _audit_later_trees(audit: Audit, file: _core.TreeFile, dating: _Dating, firs
 def _without_duplicates(tree: Tree) -> Tree:
     """One tip of each name, so that a fault of the tree does not come back as one of the table."""
     _, first = np.unique(tree.core.names().factorize()[1], return_index=True)
-    return Tree(tree.core.keep_tips(first)) if 1 < len(first) < tree.n_tips else tree
+    return (
+        Tree(tree.core.keep_tips(np.isin(np.arange(tree.n_tips), first)))
+        if 1 < len(first) < tree.n_tips
+        else tree
+    )
 
 
 def _audit_table(audit: Audit, tree: Tree, traits: Traits, states: tuple[str, ...]) -> None:

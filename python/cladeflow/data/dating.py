@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -22,8 +23,10 @@ MAX_DECLARED_GAP = 0.02  # Even the user's word moves a tip no further.
 _ARITHMETIC = 1e-12
 _LONE_OUTGROUP = 0.25
 
+_PART = 1 << 14
 _WITNESSES = 4
 _STANDS_OUT = 1000
+_COMMENT = re.compile(r"&(youngest_age|youngest_fossil)=(\d+\.?\d*(?:e[+-]?\d+)?)")
 
 
 def with_all_living(tree: Tree) -> Tree:
@@ -144,6 +147,26 @@ def anchor(tree: Tree, living: Iterable[str] | None, youngest_age: float | None)
     return tree._with_tip_ages(ages if youngest_age else np.where(_clearly_living(tree), 0.0, ages), shift)
 
 
+def comment_on_present(tree: Tree) -> str:
+    """What a file must say beside the lengths, where a fossil would otherwise read back as living."""
+    if not tree.core.has_given_ages or not (ages := tree.tip_ages).any():
+        return ""
+    youngest_fossil = float(ages.min(where=ages > _ARITHMETIC * tree.root_age, initial=np.inf))
+    if youngest_fossil == ages.min():
+        return f"[&youngest_age={youngest_fossil!r}]"
+    return f"[&youngest_fossil={youngest_fossil!r}]" if youngest_fossil <= ROUNDING * tree.root_age else ""
+
+
+def as_commented(tree: Tree, comment: str) -> Tree:
+    """The reverse of `comment_on_present`. Any other comment changes nothing."""
+    if not (said := _COMMENT.fullmatch(comment)):
+        return tree
+    age = float(said[2])
+    if said[1] == "youngest_age":
+        return anchor(tree, None, age)
+    return _with_living(tree, np.flatnonzero(tree.tip_ages <= age / 2))
+
+
 def _with_living(tree: Tree, tips: NDArray[np.int64]) -> Tree:
     gaps = tree.tip_ages
     if (far := tips[gaps[tips] - gaps.min() > MAX_DECLARED_GAP * tree.root_age]).size:
@@ -190,8 +213,8 @@ def _rounding_bounds(tree: Tree, least: float = ROUNDING, most: float = CLEAR_GA
     lengths = tree.lengths[:-1]
     unit = 0.0
     for decimals in range(13):
-        scaled = lengths * 10.0**decimals
-        if np.allclose(scaled, scaled.round(), rtol=1e-13, atol=1e-6):
+        parts = (lengths[at : at + _PART] * 10.0**decimals for at in range(0, len(lengths), _PART))
+        if all(np.allclose(scaled, scaled.round(), rtol=1e-13, atol=1e-6) for scaled in parts):
             unit = 10.0**-decimals
             break
     levels = tree.core.levels()[: tree.n_tips]

@@ -10,7 +10,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
+
+import numpy as np
 
 from ..errors import InputError
 from ..runtime import PathLike, as_path
@@ -21,7 +23,7 @@ _KEPT_BEFORE_MEASURING = 128 << 20
 _DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
 
 
-def read_bytes(path: PathLike) -> bytes:
+def read_bytes(path: PathLike) -> memoryview:
     """The content of a file, decompressed if it is gzip, bzip2, xz, or a zip of one file."""
     place = as_path(path)
     with naming(path):
@@ -31,9 +33,8 @@ def read_bytes(path: PathLike) -> bytes:
                 with _unpacked(source) as stream:
                     if stream is not source:
                         return _inflate(stream)
-                    check_size(stream.seek(0, io.SEEK_END))
-                    stream.seek(0)
-                    return stream.read()
+                    check_size(size := stream.seek(0, io.SEEK_END))
+                    return _read_again(stream, size)
         except _DAMAGE as error:
             reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
             raise InputError(f"Cannot read the file: {reason}.") from None
@@ -46,8 +47,8 @@ def check_size(size: int) -> None:
         )
 
 
-def is_workbook(content: bytes) -> bool:
-    return content.startswith(b"PK\x03\x04")
+def is_workbook(content: memoryview) -> bool:
+    return content[:4] == b"PK\x03\x04"
 
 
 @contextmanager
@@ -91,15 +92,23 @@ def _unpacked(file: IO[bytes]) -> IO[bytes] | gzip.GzipFile:
     return file
 
 
-def _inflate(stream: IO[bytes] | gzip.GzipFile) -> bytes:
+def _inflate(stream: IO[bytes] | gzip.GzipFile) -> memoryview:
     """Large content is measured before it is kept, so refusing it takes little memory."""
     content = stream.read(_KEPT_BEFORE_MEASURING)
     size = len(content)
     if size < _KEPT_BEFORE_MEASURING:
-        return content
+        return memoryview(content)
     del content
     while chunk := stream.read(_CHUNK):
         size += len(chunk)
         check_size(size)
+    return _read_again(stream, size)
+
+
+def _read_again(stream: Any, size: int) -> memoryview:
+    """In chunks, between which Ctrl-C is heard. NumPy's memory comes in huge pages, which fill faster."""
+    content, filled = np.empty(size, np.uint8).data, 0
     stream.seek(0)
-    return stream.read(size)
+    while count := stream.readinto(content[filled : filled + _CHUNK]):
+        filled += count
+    return content[:filled].toreadonly()

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _core
-
 if TYPE_CHECKING:
     from .tree import Tree
 
@@ -18,7 +16,7 @@ class Preorder:
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.positions, sizes = _core.preorder(tree.parents.astype(np.int64))
+        self.positions, sizes = tree.core.preorder()
         """By node number."""
         self.nodes = np.empty_like(self.positions)
         self.nodes[self.positions] = np.arange(len(sizes))

@@ -29,9 +29,9 @@ def read_table(path: PathLike, sheet: str | None = None) -> Table:
     with naming(path):
         if is_workbook(content):
             return _from_workbook(content, sheet)
-        if content.startswith(b"\xd0\xcf\x11\xe0"):
+        if content[:4] == b"\xd0\xcf\x11\xe0":
             raise InputError("This is an old or encrypted Excel file. Save it as .xlsx or CSV.")
-        text = _core.decode(content).replace("\r\n", "\n").replace("\r", "\n")
+        text = _core.decode(content)
         if re.match(r"\s*#NEXUS", text, re.IGNORECASE):
             return read_matrix(text)
         return _from_text(text)
@@ -79,7 +79,7 @@ def _is_aligned_by_tabs(text: str) -> bool:
     return len(runs) == 1 and len({line.count("\t") for line in lines}) > 1 and lines[0][0] != "\t"
 
 
-def _from_workbook(content: bytes, sheet: str | None) -> Table:
+def _from_workbook(content: memoryview, sheet: str | None) -> Table:
     from openpyxl import load_workbook
 
     try:

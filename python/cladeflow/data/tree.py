@@ -48,10 +48,10 @@ class Tree(Rebuilt, Saveable):
 
     @classmethod
     def _from_file(cls, file: _core.TreeFile, index: int) -> Tree:
-        core, faults = file.read(index)
+        core, faults, comment = file.read(index)
         if faults:
             raise InputError("\n".join(faults))
-        return cls(core)
+        return dating.as_commented(cls(core), comment)
 
     @classmethod
     def from_object(cls, tree: Any) -> Tree:
@@ -82,7 +82,7 @@ class Tree(Rebuilt, Saveable):
         if (ages is None) == (lengths is None):
             raise InputError("Give either ages= or lengths=, with one value for each node.")
         try:
-            numbers = np.asarray(parents).astype(np.int64, casting="same_kind")
+            numbers = np.asarray(parents).astype(np.int64, casting="same_kind", copy=False)
             times = np.asarray(lengths if ages is None else ages, dtype=np.float64)
         except (TypeError, ValueError):
             raise InputError("parents must be integers, and ages or lengths must be numbers.") from None
@@ -185,9 +185,9 @@ class Tree(Rebuilt, Saveable):
         """The labels of internal nodes, by number. Support values are labels too."""
         return dict(self.core.labels())
 
-    def tip_counts(self) -> NDArray[np.uint32]:
+    def tip_counts(self) -> NDArray[np.int64]:
         """The number of tips at or below each node."""
-        return self.core.tip_counts()
+        return self.core.tip_counts().astype(np.int64)
 
     def daughter_counts(self) -> NDArray[np.intp]:
         """The number of daughters of each node: 0 for a tip, and more than 2 for a polytomy."""
@@ -264,16 +264,20 @@ class Tree(Rebuilt, Saveable):
 
     def keep_tips(self, names: Iterable[str]) -> Tree:
         """The tree that joins the named tips, rooted at their common ancestor, with no one-child nodes."""
-        return self._joining(self.tips(names))
+        return self._joining(self._flags(names))
 
     def drop_tips(self, names: Iterable[str]) -> Tree:
         """As `keep_tips`, for all tips but these."""
-        kept = np.ones(self.n_tips, dtype=bool)
-        kept[self.tips(names)] = False
-        return self._joining(np.flatnonzero(kept))
+        return self._joining(~self._flags(names))
 
-    def _joining(self, tips: NDArray[np.int64]) -> Tree:
-        return dating.keeping_present(Tree(self.core.keep_tips(tips)), self, float(self.ages[tips].min()))
+    def _flags(self, names: Iterable[str]) -> NDArray[np.bool_]:
+        flags = np.zeros(self.n_tips, dtype=bool)
+        flags[self.tips(names)] = True
+        return flags
+
+    def _joining(self, kept: NDArray[np.bool_]) -> Tree:
+        youngest = float(self.tip_ages.min(where=kept, initial=np.inf))
+        return dating.keeping_present(Tree(self.core.keep_tips(kept)), self, youngest)
 
     def ancestors_as_tips(self) -> Tree:
         """The tree with each named one-child node as a sampled ancestor: a tip on an edge of length 0."""
@@ -295,12 +299,13 @@ class Tree(Rebuilt, Saveable):
         import pandas as pd
 
         tree = dating.repaired_if_possible(self)
-        changes = tree.daughter_counts() - 1
-        changes[: tree.n_tips][tree.tip_ages == 0] = 0
-        order = np.argsort(tree.ages)[::-1]
-        ages, counts = tree.ages[order], 1 + np.cumsum(changes[order])
-        last = np.append(ages[1:] != ages[:-1], True)
-        return pd.DataFrame({"age": ages[last], "lineages": counts[last]})
+        # Each child but the first adds a lineage, and each fossil ends one.
+        added = np.sort(np.repeat(tree.ages[tree.n_tips :], tree.daughter_counts()[tree.n_tips :] - 1))
+        ended = np.sort(tree.tip_ages[tree.tip_ages > 0])
+        ages = np.sort(np.concatenate([tree.ages[tree.n_tips :], ended, [tree.tip_ages.min()]]))
+        ages = ages[np.append(True, ages[1:] != ages[:-1])]
+        counts = 1 + len(added) - len(ended) - np.searchsorted(added, ages) + np.searchsorted(ended, ages)
+        return pd.DataFrame({"age": ages[::-1], "lineages": counts[::-1]})
 
     def distances(self, pairs: Iterable[tuple[str, str]] | ArrayLike) -> NDArray[np.float64]:
         """The length of the path between each pair of tip names, or of node numbers."""

@@ -19,6 +19,7 @@ from .. import _core
 from ..errors import InputError
 from ..runtime import PathLike, as_path, atomic_write
 from .cells import cell_texts
+from .dating import comment_on_present
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +39,7 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
 
 def to_text(tree: Tree, annotations: Annotations | None) -> str:
     text = io.BytesIO()
-    tree.core.write(text.write, _columns(tree, annotations))
+    tree.core.write(text.write, comment_on_present(tree), _columns(tree, annotations))
     return text.getvalue().decode()
 
 
@@ -54,7 +55,7 @@ def write(tree: Tree, path: PathLike, format: str | None, annotations: Annotatio
         raise InputError('Annotations need format="nexus".')
     columns = (_columns(tree, annotations) or []) if format.lower() == "nexus" else None
     with atomic_write(path) as file, (compressor or nullcontext)(file) as stream:
-        tree.core.write(stream.write, columns)
+        tree.core.write(stream.write, comment_on_present(tree), columns)
         stream.write(b"\n")
 
 

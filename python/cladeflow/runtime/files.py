@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import io
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ..errors import InputError
 
 PathLike = str | os.PathLike[str]
+_STRETCH = 2 << 20
 
 
 def as_path(path: object) -> Path:
@@ -20,6 +23,21 @@ def as_path(path: object) -> Path:
             f"Expected the name of a file, not {type(path).__name__}. Give it as text or a Path."
         )
     return Path(path).expanduser()
+
+
+class _Draft(io.FileIO):
+    """Starts each stretch on its way to the disk at once, so that the last wait, deaf to Ctrl-C, is short."""
+
+    _sent = 0
+
+    def write(self, content: Any, /) -> int:
+        written = super().write(memoryview(content)[:_STRETCH])
+        unsent = self.tell() - self._sent
+        if sys.platform == "linux" and unsent >= _STRETCH:
+            # Pages that are still to be written stay in the cache.
+            os.posix_fadvise(self.fileno(), self._sent, unsent, os.POSIX_FADV_DONTNEED)
+            self._sent += unsent
+        return written
 
 
 @contextmanager
@@ -37,7 +55,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         raise InputError(f"Cannot write {path}: it is read-only.")
     draft = target.with_name(f".{os.urandom(8).hex()}.part")
     try:
-        file = draft.open("xb")
+        file = io.BufferedWriter(_Draft(draft, "xb"))
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Check the folder {target.parent}."
