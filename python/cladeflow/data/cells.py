@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Set
 from typing import Any
 
@@ -9,15 +10,17 @@ import numpy as np
 
 from .. import _core
 
+_FLOATS = (float, np.floating)
+
 
 def cell_text(value: object) -> str:
     """Missing values are empty, and a set is any one of its members."""
     if isinstance(value, str):
         return value.strip()
+    if isinstance(value, _FLOATS):
+        return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
     if value is None or type(value).__name__ in {"NAType", "NaTType"}:
         return ""
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else repr(float(value)).removesuffix(".0")
     if isinstance(value, Set):
         return "|".join(sorted(map(cell_text, value)))
     return str(value)

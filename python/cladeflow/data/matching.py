@@ -84,6 +84,8 @@ class TipData:
 def match_traits(tree: Tree, traits: Any, labels: Iterable[object] | None = None) -> TipData:
     """Each tip's state among `labels`, which by default are those of `observed_states`."""
     tree = Tree.from_object(tree)
+    if traits is not None and not isinstance(traits, TipData):
+        traits = as_traits(traits)
     names = observed_states(tree, traits) if labels is None else tuple(map(cell_text, labels))
     if len(names) > MAX_STATES:
         raise InputError(too_many_states(len(names)))
@@ -91,7 +93,6 @@ def match_traits(tree: Tree, traits: Any, labels: Iterable[object] | None = None
         return _passed_through(tree, traits, names)
     if traits is None:
         raise InputError(f"A model with the states {quoted(names)} needs traits. Give them after the tree.")
-    traits = as_traits(traits)
     with naming(traits.source):
         return match_rows(tree, traits, traits.settle(tree), names)
 

@@ -227,10 +227,11 @@ class Traits(Saveable):
         """Writes `to_frame` as CSV, which `read_traits` reads back."""
         frame = self.to_frame(tree)
         for title, column in frame.items():
-            cells = cell_texts(column)
+            codes, distinct = column.factorize(use_na_sentinel=False)
+            cells = cell_texts(distinct)
             numbers = cells.numbers()
             if (numbers % 1 > 0).any() and cell_texts(numbers) == cells:
-                frame[title] = numbers
+                frame[title] = numbers.astype(object)[codes]  # So that Python spells them, as above.
         write_csv(frame, path)
 
     def _star(self) -> Tree:
