@@ -21,6 +21,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 NOT_CONVERGED = 1
 """The exit status."""
+_LONGEST_INDENTED = 100_000
 
 
 def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -123,12 +124,16 @@ def show(result: Any, as_json: bool) -> None:
 
 def print_json(record: Mapping[str, Any]) -> None:
     """Prints one object. JSON has no infinity or NaN, so those become null."""
-    click.echo(json.dumps(_finite(record), indent=2))
+    text = json.dumps(finite := _finite(record))
+    # Nobody reads a long one by eye, and indenting takes Python's slow encoder.
+    click.echo(text if len(text) > _LONGEST_INDENTED else json.dumps(finite, indent=2))
 
 
 def _finite(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return value
