@@ -47,7 +47,12 @@ from everything_calls import GIVEN, PARTS
 SMALL = 60
 UNNOTICED = 0.02
 PATIENCE = 6
-FILES = {"tree.nwk": "files", "fit.cladeflow": "fit_file", "1.cladeflow": "boot_files"}
+FILES = {
+    "tree.nwk": "files",
+    "fit.cladeflow": "fit_file",
+    "1.cladeflow": "boot_files",
+    "model.toml": "model_file",
+}
 
 
 class TooSlow(KeyboardInterrupt):

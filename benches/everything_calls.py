@@ -6,6 +6,11 @@ and the names in `GIVEN`, which are made before the clock starts.
 
 from typing import NamedTuple
 
+MODEL_FILE = """
+model = "bisse"
+sampling = 0.5
+parameters = { birth = 0.3, death = 0.1, transition = 0.03 }
+"""
 GIVEN = {
     "names": "list(tree.tip_names)",
     "states": "traits.to_series(tree)",
@@ -29,7 +34,7 @@ GIVEN = {
     "adequate": "cf.adequacy(fit, 39, seed=1)",
     "page": "cf.report(tree, traits, model=model, models=[simple, model], starts=1, replicates=9, seed=1)",
     "shifts": "cf.rate_shifts(tree, sampling=0.5, birth=0.3, death=0.1, shift_rate=0.001, seed=1)",
-    "model_file": 'Path(\'model.toml\').write_text(\'model = "hisse"\\nstates = ["a", "b"]\\nsampling = 1\')',
+    "model_file": f"Path('model.toml').write_text({MODEL_FILE!r})",
     "sampling_file": "Path('sampling.txt').write_text('1\\n' + ''.join(f'{x} all 0.5\\n' for x in names))",
     "regimes": "cf.sample_regimes(tree, sampling=0.5, chains=2, max_steps=20_000, seed=1)",
 }
@@ -191,7 +196,7 @@ PARTS = {
         "cladeflow adequacy fit.cladeflow -n 39 --seed 1 --threads 1": "1 start + 400 passes",
         "cladeflow history fit.cladeflow --maps 10 --out history --overwrite --threads 1":
             "1 start + 100 passes + 400 likelihoods",
-        "cladeflow simulate fit.cladeflow --seed 1 --out simulated --overwrite": "1 start + 20 passes",
+        "cladeflow simulate model.toml --tips 10000 --seed 1 --out new --overwrite": "1 start + 20 passes",
         f"cladeflow sample {DATA} --chains 2 --warmup 50 --max-steps 100": "1 start + 8000 likelihoods",
         f"cladeflow compare {DATA} --starts 1": "1 start + 10000 likelihoods",
         f"cladeflow test {DATA} -n 9": "1 start + 5000 likelihoods",
