@@ -2,7 +2,7 @@
 
 Usage: python benches/sampling.py
 
-Our figure is for the whole call on one thread: starts, warm-up and diagnostics included. How many likelihoods
+Our figure is for whole calls on one thread: starts, warm-up and diagnostics included. How many likelihoods
 a plain sampler needs for an effective sample does not depend on who computes them, so that is counted in a
 long run over ours, and each is charged at castor's time. The plain samplers start in the posterior, are tuned
 from our draws for free, and pay nothing for their own arithmetic.
@@ -17,6 +17,7 @@ from cladeflow.runtime.chains import ess_and_rhat
 from common import heading, report
 
 EVALUATIONS = 80_000
+SEEDS = 4
 STATES = ["0", "1"]
 
 
@@ -52,6 +53,18 @@ def slice_sampler(density, draws, random):
         yield x
 
 
+def single_moves(density, draws, random):
+    """Metropolis on one parameter at a time, each with the best step for its spread given the others."""
+    x, steps = draws[-1], np.diag(2.38 / np.sqrt(np.diag(np.linalg.inv(np.cov(draws.T)))))
+    height = density(x)
+    while True:
+        for step in steps:
+            proposal = x + step * random.standard_normal()
+            if (proposed := density(proposal)) > height - random.exponential():
+                x, height = proposal, proposed
+        yield x
+
+
 def metropolis(density, draws, random):
     """All parameters at once, with an ideal normal proposal: the posterior's own covariance, scaled."""
     x, factor = draws[-1], np.linalg.cholesky(np.cov(draws.T) * 2.38**2 / draws.shape[1])
@@ -72,12 +85,17 @@ def main():
 
     ess_and_rhat(np.random.default_rng(0).random((2, 10)))  # Imports are not sampling.
     started = time.process_time()
-    posterior = cf.sample(model, *data, seed=1, threads=1)
-    ours = posterior.chains.worst()[0] / (time.process_time() - started)
+    runs = [cf.sample(model, *data, seed=seed, threads=1) for seed in range(SEEDS)]
+    seconds, posterior = time.process_time() - started, runs[0]
+    ours = sum(run.chains.worst()[0] for run in runs) / seconds
 
     heading("BiSSE posterior, 1,000 tips: the smallest effective sample size per CPU second")
     report("Ours", ours, "per s", note=f"{posterior.statistics['gradients'].mean():.1f} gradients a draw")
-    for name, sampler in (("a slice sampler", slice_sampler), ("ideally tuned Metropolis", metropolis)):
+    for name, sampler in (
+        ("a slice sampler", slice_sampler),
+        ("Metropolis by single moves", single_moves),
+        ("Metropolis given the true covariance", metropolis),
+    ):
         density, chain = Density(posterior), []
         for x in sampler(density, posterior.draws.to_numpy(), np.random.default_rng(1)):
             chain.append(x)

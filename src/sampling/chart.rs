@@ -9,7 +9,7 @@ use nalgebra::{DMatrix, DVector};
 use super::Prior;
 
 /// Knees lie this many standard deviations from the bound.
-const KNEE: f64 = 0.8;
+const KNEE: f64 = 1.3;
 /// In a refit, the chart so far counts as this many draws.
 const MEMORY: f64 = 5.0;
 

@@ -50,16 +50,20 @@ pub struct Draw {
     pub gradients: f64,
 }
 
-fn settings(state: &State, leg: &Leg) -> FlowNutsSettings {
+/// Those of warm-up, or those that follow it with this step size.
+fn settings(leg: &Leg, step_size: Option<f64>) -> FlowNutsSettings {
     let mut settings = FlowNutsSettings { num_tune: leg.warmup, ..Default::default() };
     settings.adapt_options.transform_update_freq = 40;
-    settings.adapt_options.step_size_window = 0.15;
+    settings.adapt_options.step_size_window = 0.25;
     settings.trajectory_kind = if leg.near_normal { ExactNormal } else { Euclidean };
     let steps = &mut settings.adapt_options.step_size_settings;
     steps.target_accept = leg.target_accept;
-    if let Some(step_size) = state.step_size {
+    steps.initial_step = 0.5;
+    if let Some(step_size) = step_size {
         steps.adapt_options.method = StepSizeAdaptMethod::Fixed(step_size);
         settings.num_tune = 0;
+    } else {
+        steps.jitter = None;
     }
     settings
 }
@@ -73,23 +77,40 @@ fn unwrapped(error: impl AsRef<dyn std::error::Error>) -> Error {
     cause.unwrap_or_else(|| Error::Input(format!("The sampler could not go on: {}", error.as_ref())))
 }
 
+/// Fits the chain's chart, and returns its step size.
+fn tune(posterior: &mut Posterior, state: &mut State, leg: &Leg, random: &mut Random) -> Result<f64> {
+    let posterior = Posterior { likelihood: &mut *posterior.likelihood, priors: posterior.priors };
+    let density = Density { posterior, chart: &mut state.chart };
+    let mut chain = settings(leg, None).new_chain(0, CpuMath::new(density), random).map_err(unwrapped)?;
+    chain.set_position(&state.parameters).map_err(unwrapped)?;
+    for _ in 0..leg.warmup {
+        chain.draw().map_err(unwrapped)?;
+    }
+    let (parameters, progress) = chain.draw().map_err(unwrapped)?;
+    state.parameters = parameters.into();
+    Ok(progress.step_size)
+}
+
 /// Moves the chain on by one leg.
-pub fn advance(posterior: Posterior, state: &mut State, leg: &Leg, random: &mut Random) -> Result<Vec<Draw>> {
-    let (settings, priors) = (settings(state, leg), posterior.priors);
+pub fn advance(
+    mut posterior: Posterior,
+    state: &mut State,
+    leg: &Leg,
+    random: &mut Random,
+) -> Result<Vec<Draw>> {
+    if state.step_size.is_none() {
+        state.step_size = Some(tune(&mut posterior, state, leg, random)?);
+    }
+    let (settings, priors) = (settings(leg, state.step_size), posterior.priors);
     let density = Density { posterior, chart: &mut state.chart };
     let mut chain = settings.new_chain(0, CpuMath::new(density), random).map_err(unwrapped)?;
     chain.set_position(&state.parameters).map_err(unwrapped)?;
-    for _ in 0..settings.num_tune {
-        chain.draw().map_err(unwrapped)?;
-    }
     let mut draws = Vec::with_capacity(leg.draws);
-    let (mut divergence, mut gradients, mut step_sizes) = (0.0, 0.0, 0.0);
-    let steps = leg.draws * leg.spacing;
-    for step in 1..=steps {
+    let (mut divergence, mut gradients) = (0.0, 0.0);
+    for step in 1..=leg.draws * leg.spacing {
         let (parameters, _, statistics, progress) = chain.expanded_draw().map_err(unwrapped)?;
         divergence += f64::from(progress.diverging) / leg.spacing as f64;
         gradients += progress.num_gradients as f64 / leg.spacing as f64;
-        step_sizes += progress.step_size;
         if step % leg.spacing == 0 {
             let prior: f64 = priors.iter().zip(&parameters).map(|(prior, &x)| prior.at(x).0).sum();
             let (loglik, energy) = (statistics.point.logp - prior, statistics.point.energy);
@@ -98,7 +119,5 @@ pub fn advance(posterior: Posterior, state: &mut State, leg: &Leg, random: &mut 
             (divergence, gradients) = (0.0, 0.0);
         }
     }
-    // The library shows only jittered step sizes.
-    state.step_size.get_or_insert(step_sizes / steps as f64);
     Ok(draws)
 }

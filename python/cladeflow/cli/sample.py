@@ -22,7 +22,7 @@ from .fit import refuse_slips
 @click.option(
     "--max-steps", type=click.IntRange(1), help="Give up after this many per chain. Default: 20000."
 )
-@click.option("--warmup", type=int, help="Steps of tuning per chain. Default: 300.")
+@click.option("--warmup", type=int, help="Steps of tuning per chain. Default: 150, or 300 for larger models.")
 @click.option("--target-accept", type=float, help="Nearer to 1 gives fewer divergences. Default: 0.8.")
 @options.level
 @options.derive

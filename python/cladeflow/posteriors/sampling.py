@@ -150,7 +150,7 @@ def sample(  # type: ignore[misc]
     chains: int = 4,
     ess: float = 1000,
     max_steps: int = 20_000,
-    warmup: int = 300,
+    warmup: int | None = None,
     target_accept: float = 0.8,
     start: Start | None = None,
     seed: int | None = None,
@@ -165,7 +165,8 @@ def sample(  # type: ignore[misc]
         priors: By parameter name or pattern. The others get defaults that scale with the (first) tree.
         ess: The effective sample size that every parameter must reach, with an R-hat of at most 1.01.
         max_steps: Each chain gives up after about this many steps. The result then says so, and warns.
-        warmup: The steps in which each chain tunes itself. They are not kept.
+        warmup: The steps in which each chain tunes itself. They are not kept. By default 150, or 300 with
+            hidden classes or more than 10 parameters.
         target_accept: Nearer to 1, steps are shorter: slower, with fewer divergences.
         start: Values by name, or a fit, from which each chain climbs to its mode. By default each climbs
             from random points of its own.
@@ -182,6 +183,8 @@ def sample(  # type: ignore[misc]
     first = Likelihood(model, trees[0], traits, root=root)
     if not first.names:
         raise InputError("The model has no free parameter to sample. For its likelihood, use cf.loglik.")
+    if warmup is None:
+        warmup = 150 if len(first.model.family.hidden) == 1 and len(first.names) <= 10 else 300
     settings = Settings(
         choose_priors(first.model, Units.of([first]), priors),
         start_vector(first.model, {} if start is None else start),
