@@ -20,6 +20,11 @@ _STIFFNESS = 30
 _TOLERANCE = 1e-6
 _CLOSE = 0.002
 """An end is found when the root of the likelihood ratio is this near to its quantile."""
+_WIDE = 0.3
+"""An interval that reaches past this share of a quantity's size may hold a second ridge."""
+_MOST_RIDGES = 3
+_PAST = 1.5 / _STIFFNESS
+"""A pull this far past an end, in half-widths, comes to rest just beyond it."""
 _ENDLESS = 30
 """A quantity that grows by this many natural logarithms has no end."""
 
@@ -50,6 +55,7 @@ class Walk:
         reaches = quadratic.reach(gradient, z)
         size = max(abs(value), float(np.abs(gradient) @ space.sizes)) or 1.0
         self._scale = min(max(reaches) or size, size)
+        self._is_wide = self._scale > _WIDE * size
         self._origin = math.asinh(value / self._scale)
         self._unit = side * self._scale / math.hypot(self._scale, value)
         self._stiffness = _STIFFNESS * z * z
@@ -63,15 +69,18 @@ class Walk:
     def _value(self, moved: float) -> float:
         return self._scale * math.sinh(self._origin + moved * self._unit)
 
-    def pulled(self, pull: float) -> Point:
+    def pulled(self, pull: float, start: Array | None = None) -> Point:
+        """Where the spring comes to rest. By default it starts from the nearest point with a weaker pull."""
+
         def spring(x: list[float]) -> list[float]:
             value, gradient = self._quantity.value_and_gradient(x)
             stretch = self._moved(value) - pull
             force = -self._stiffness * stretch / (self._unit * math.hypot(self._scale, value))
             return [-self._stiffness * stretch * stretch / 2, *(force * gradient).tolist()]
 
-        start = max((point for point in self.points if point.pull < pull), key=lambda point: point.pull)
-        rest = self._space.climb(start.x, start.curvature, _TOLERANCE, penalty=spring)
+        before = max((point for point in self.points if point.pull < pull), key=lambda point: point.pull)
+        x, curvature = (before.x, before.curvature) if start is None else (start, None)
+        rest = self._space.climb(x, curvature, _TOLERANCE, penalty=spring)
         value = self._quantity.value_and_gradient(rest.x)[0]
         loglik = rest.loglik - spring(rest.x.tolist())[0]
         root = math.sqrt(2 * max(self._loglik - loglik, 0))
@@ -80,8 +89,34 @@ class Walk:
 
     def end(self) -> float:
         """Where the profile falls below the level, or the quantity can go no further."""
-        z, inside = self._z, self.points[0]
-        outside = self.pulled(1.0)
+        end = self._end_beyond(self.points[0], self.pulled(1.0))
+        # A walk keeps to one ridge. Where the data say little, another may reach further.
+        for _ in range(_MOST_RIDGES if self._is_wide else 0):
+            if not math.isfinite(end) or (inside := self._on_another_ridge(end)) is None:
+                break
+            end = self._end_beyond(inside, self.pulled(inside.pull + 0.5))
+        return end
+
+    def _on_another_ridge(self, end: float) -> Point | None:
+        """A point within the level but past this end, from the estimates with only the quantity moved."""
+        moved, points, first = self._moved(end), self.points.copy(), self.points[0]
+        if moved < _PAST:
+            return None
+        gradient = self._quantity.value_and_gradient(first.x)[1]
+        step = gradient * self._space.sizes**2
+        step *= (end - first.value) / (step @ gradient or math.inf)
+        found = self.pulled(moved + _PAST, np.clip(first.x + step, self._space.lower, self._space.upper))
+        if not (found.root < self._z - 10 * _CLOSE and found.moved > moved):
+            self.points = points
+            return None
+        self.points = [
+            *(point for point in points if point.pull < found.pull and point.root < self._z),
+            found,
+        ]
+        return found
+
+    def _end_beyond(self, inside: Point, outside: Point) -> float:
+        z = self._z
         while outside.root < z - _CLOSE:
             pull = outside.pull - inside.pull
             if pull >= 1 and outside.moved - inside.moved < 1e-3 * pull:
