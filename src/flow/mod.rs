@@ -21,6 +21,7 @@ mod segment;
 mod series;
 mod structure;
 mod survival;
+mod tally;
 mod transfers;
 mod view;
 

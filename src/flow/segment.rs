@@ -23,7 +23,7 @@ impl<S: Space> Survival<'_, S> {
     }
 
     #[inline(always)]
-    fn window(&self, segment: &Segment) -> Window {
+    pub(super) fn window(&self, segment: &Segment) -> Window {
         let width = segment.end - segment.start;
         let length = width / self.process.epochs[segment.epoch].width;
         Window { start: self.position_in_epoch(segment.epoch, segment.start), length, factor: width }
@@ -71,7 +71,7 @@ impl<S: Space> Survival<'_, S> {
     }
 
     #[inline(always)]
-    fn slope_entry(&self, shape: Generator, power: usize, place: Place) -> usize {
+    pub(super) fn slope_entry(&self, shape: Generator, power: usize, place: Place) -> usize {
         let first = match place.slot {
             Slot::Band(band) => {
                 shape.diagonal + power * self.series().band_size() + band * self.space.lanes()

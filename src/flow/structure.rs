@@ -155,7 +155,7 @@ impl Pattern {
         if 2 * offsets.len() <= states { Self::Diagonals(offsets.into_iter().collect()) } else { Self::Dense }
     }
 
-    fn place(&self, row: usize, column: usize) -> Place {
+    pub(super) fn place(&self, row: usize, column: usize) -> Place {
         match self {
             _ if row == column => Place { slot: Slot::Diagonal, state: row },
             Self::Dense => Place { slot: Slot::Band(column), state: row },

@@ -47,6 +47,8 @@ pub struct Events {
     /// Each event once, though several classes or pulses may have it.
     pub list: Vec<Event>,
     pub(super) classes: Vec<Moves>,
+    /// By class: the number of each event that a likelihood counts, in its order.
+    tallied: Vec<Vec<usize>>,
 }
 
 impl Events {
@@ -71,7 +73,19 @@ impl Events {
             }
         };
         let classes = layouts.iter().map(&mut class).collect();
-        Self { list, classes }
+        let tallied = |layout: &Arc<Layout>| {
+            along(layout).into_iter().chain(splits(layout)).map(|(event, _)| numbers[&event]).collect()
+        };
+        Self { list, classes, tallied: layouts.iter().map(tallied).collect() }
+    }
+
+    /// By event, the sum of the counts that a likelihood gives by class.
+    pub fn totals(&self, counts: &[Vec<f64>]) -> Vec<f64> {
+        let mut totals = vec![0.0; self.list.len()];
+        for (&number, count) in self.tallied.iter().flatten().zip(counts.iter().flatten()) {
+            totals[number] += count.max(0.0);
+        }
+        totals
     }
 }
 

@@ -23,12 +23,16 @@ pub enum Want {
     Value,
     Gradient,
     Marginals,
+    Counts,
 }
 
+#[derive(Default)]
 pub struct Outcome {
     pub value: f64,
     pub gradient: Option<Vec<Process>>,
     pub marginals: Option<Vec<f64>>,
+    /// By class.
+    pub counts: Vec<Vec<f64>>,
 }
 
 impl Outcome {
@@ -119,7 +123,7 @@ impl Evaluation<'_> {
     /// If `vectors` are given, the pass back fills them in place of the marginals.
     pub fn pass<S: Space>(&self, space: S, vectors: Option<&Mutex<Vectors<S>>>) -> Result<Option<Outcome>> {
         let Likelihood { schedule, structures, .. } = self.likelihood;
-        if let Some(splits) = self.likelihood.splits.as_ref().filter(|_| self.want != Want::Marginals) {
+        if let (Some(splits), Want::Value | Want::Gradient) = (&self.likelihood.splits, self.want) {
             return self.of_splits(space, splits);
         }
         let classes = self
@@ -142,7 +146,7 @@ impl Evaluation<'_> {
             narrow::<S>(&vector_bar, space.vector_mut(&mut messages_bar, message));
             value += term;
         }
-        let mut outcome = Outcome { value, gradient: None, marginals: None };
+        let mut outcome = Outcome { value, ..Outcome::default() };
         if self.want == Want::Value || !value.is_finite() {
             return Ok((value < f64::INFINITY).then_some(outcome));
         }
@@ -165,6 +169,13 @@ impl Evaluation<'_> {
             return Ok(is_finite.then_some(outcome));
         }
         let bars = passes.back(messages_bar, Record::Gradient)?;
+        if self.want == Want::Counts {
+            for (class, mut bar) in classes.iter().zip(bars) {
+                class.flow.fill_back(&mut bar.flow);
+                outcome.counts.push(class.flow.survival.tally(&bar.flow.survival));
+            }
+            return Ok(outcome.counts.iter().flatten().all(|count| count.is_finite()).then_some(outcome));
+        }
         let gradient = self.workers.map(bars.into_iter().enumerate(), |(class, bar)| {
             Ok(classes[class].gradient(bar, origins[class].as_ref()))
         })?;
@@ -181,7 +192,7 @@ impl Evaluation<'_> {
         let mut value = origin.add(&[Wide::ONE], self.want).0 + splits.lineages(&class, bar.as_mut());
         let mut gradient = bar.filter(|_| value.is_finite()).map(|bar| class.gradient(bar, Some(&origin)));
         value += splits.births(space, process, gradient.as_mut());
-        let outcome = Outcome { value, gradient: None, marginals: None };
+        let outcome = Outcome { value, ..Outcome::default() };
         Ok(match gradient.filter(|_| value.is_finite()) {
             Some(gradient) => outcome.with_gradient::<S>(vec![gradient]),
             None => (value < f64::INFINITY).then_some(outcome),

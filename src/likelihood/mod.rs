@@ -187,6 +187,16 @@ impl Likelihood {
         self.evaluate(processes, Want::Marginals, workers)?.marginals.ok_or_else(impossible)
     }
 
+    /// By class, the expected counts of its events on the whole tree, in the order of `Survival::tally`.
+    /// Nothing if the pass back cannot tell all events apart.
+    pub fn counts(&self, processes: &[Process], workers: &Workers) -> Result<Option<Vec<Vec<f64>>>> {
+        if !self.structures.iter().all(Structure::can_tally) {
+            return Ok(None);
+        }
+        let Outcome { value, counts, .. } = self.evaluate(processes, Want::Counts, workers)?;
+        if value.is_finite() { Ok(Some(counts)) } else { Err(impossible()) }
+    }
+
     fn evaluate(&self, processes: &[Process], want: Want, workers: &Workers) -> Result<Outcome> {
         let evaluation = Evaluation { likelihood: self, processes, want, workers };
         if let Some(outcome) = self.instructions.run(self.states(), &evaluation)? {

@@ -150,7 +150,7 @@ impl<'a> Origin<'a> {
                 conditioned_bar = weights[state] / numerator;
             }
             match self.root.weights {
-                _ if want == Want::Marginals => {}
+                _ if want != Want::Gradient => {}
                 Weights::Likelihood => *vector_bar += weight_bar / total,
                 Weights::Conditioned => conditioned_bar += weight_bar / total,
                 _ => self.weights_bar[state] += weight_bar.to_f64(),

@@ -111,6 +111,26 @@ impl PyHistory {
         Ok(tables)
     }
 
+    /// By event, its expected count on the whole tree. One pass back most often gives them all.
+    fn counts<'py>(
+        &self,
+        py: Python<'py>,
+        x: Vec<f64>,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let (lineages, events) = (self.lineages(), &self.events);
+        let totals = compute(py, threads, |workers| {
+            let (likelihood, processes) = (&self.objective.likelihood, self.objective.processes(&x)?);
+            if let Some(counts) = likelihood.counts(&processes, workers)? {
+                return Ok(events.totals(&counts));
+            }
+            let reader =
+                Expected { lineages, events, counts: Counts::Total, members: None, ages: &[], feet: 0 };
+            Ok(likelihood.read(&processes, &reader, workers)?.counts)
+        })?;
+        Ok(totals.into_pyarray(py))
+    }
+
     /// The maps numbered `first` and on: the states by map and node, and a column for each part of a change.
     fn maps<'py>(
         &self,

@@ -50,9 +50,9 @@ def check_against_plain(case, monkeypatch):
     """Tilting the entries of A tilts each history by its times and its counts, so a slope is their mean."""
     states = len(case.given_weights)
     history = history_of(case)[1]
-    found = history.expected(ONES, 1, "total")
+    found = history.expected(ONES, 1)
     moves = np.zeros((states, states))
-    for (kind, state, to, _), count in zip(history.events(), found["counts"][0], strict=True):
+    for (kind, state, to, _), count in zip(history.events(), history.counts(ONES, 1), strict=True):
         moves[state, to] += count * (kind in ("transition", "unseen speciation") and state != to)
     per_time, per_move = np.random.default_rng(1).uniform(0, 1, (2, states, states))
     per_time, per_move = np.diag(per_time[0]), per_move * (1 - np.eye(states))
@@ -75,6 +75,7 @@ def check_maps(case):
     maps, found = history.maps(ONES, 1, 0, MAPS, 1), history.expected(ONES, 1, "by branch")
     events, (nodes, states) = history.events(), found["shares"].shape
     counted = found["shares"].any(axis=1)
+    assert history.counts(ONES, 1) == pytest.approx(found["counts"].sum(axis=0), rel=1e-5, abs=1e-7)
 
     def close(means, expected, variance):
         return np.all(abs(means - expected) <= 5 * np.sqrt(variance / MAPS) + 4 / MAPS)
