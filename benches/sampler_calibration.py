@@ -19,6 +19,7 @@ MODELS = [
     cf.BirthDeath(sampling=0.5),
     cf.BiSSE(["a", "b"], sampling={"a": 0.9, "b": 0.6}),
     cf.MiSSE(hidden=2, sampling=0.8),
+    cf.GeoSSE(sampling=0.8),
 ]
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ PRIORS = {
     "death": cf.Prior.exponential(0.3),
     "extinction_fraction": cf.Prior.beta(1.5, 3),
     "transition": cf.Prior.lognormal(0.3, 0.8),
+    "vicariance": cf.Prior.lognormal(0.5, 0.5),
+    "dispersal": cf.Prior.lognormal(0.3, 0.6),
     "hidden_transition": cf.Prior.lognormal(0.2, 0.6),
 }
 KEPT = 49

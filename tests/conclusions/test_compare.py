@@ -195,3 +195,31 @@ def test_fits_may_come_from_a_dict_or_a_generator(uneven):
     assert cf.compare(fits.values()).rates_through_time(points=3).loc[0, "birth"] == pytest.approx(
         cf.compare(fits).tip_rates["birth"].mean()
     )
+
+
+@pytest.mark.parametrize(
+    ("model", "sizes"),
+    [
+        (cf.Mk(["a", "b"]), {"equal rates": 1, "free rates": 2, "hidden classes": 5}),
+        (cf.Mk(list("abc")), {"equal rates": 1, "symmetric rates": 3, "free rates": 6, "hidden classes": 13}),
+        (
+            cf.Mk(list("abc"), transitions="ordered"),
+            {"equal rates": 1, "symmetric rates": 2, "free rates": 4, "hidden classes": 9},
+        ),
+        (
+            cf.Mk({"habit": ["herb", "tree"], "climate": ["cold", "warm"]}),
+            {
+                "equal rates": 1,
+                "independent traits": 4,
+                "symmetric rates": 4,
+                "free rates": 8,
+                "hidden classes": 17,
+            },
+        ),
+    ],
+)
+def test_the_standard_set_of_mk_keeps_its_allowed_changes(model, sizes):
+    rivals = cf.standard_set(model)
+    assert {
+        name.removeprefix("Mk, ").removeprefix("Mk with "): len(each.names) for name, each in rivals.items()
+    } == sizes

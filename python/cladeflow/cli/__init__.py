@@ -21,6 +21,7 @@ COMMANDS: dict[str, str] = {
     "history": "Reconstruct states, rates and events on the tree of a saved fit or posterior.",
     "joint": "Fit several clades at once, sharing chosen parameters.",
     "merge": "Pool the chains or replicates that separate jobs saved.",
+    "plot": "Draw a figure of a saved result.",
     "sample": "Draw from the posterior of a model.",
     "demo": "Simulate a large tree, fit it, and print the true rates beside the estimates.",
     "simulate": "Simulate trees and traits from a model file.",

@@ -1,6 +1,7 @@
 """`cladeflow history`: states, rates and events on the tree of a saved result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,20 @@ MOST_BRANCH_EVENTS = 10_000_000
 """A larger table of events by branch is left to Python."""
 
 
+choice = options.together(
+    click.option(
+        "--draws", type=click.IntRange(1), help="Average a posterior over this many draws. Default: 200."
+    ),
+    click.option("--clade", metavar="NAME", help="Which clade of a joint fit."),
+    click.option(
+        "--tree",
+        type=options.EXISTING_FILE,
+        help="For a set of trees, the one whose clades to show. Default: the first.",
+    ),
+)
+"""Read by `read_history`."""
+
+
 @click.command()
 @click.argument("file", type=options.EXISTING_FILE)
 @click.option(
@@ -26,10 +41,7 @@ MOST_BRANCH_EVENTS = 10_000_000
     help="Show hidden classes, or sum over them. Default: show them, unless models are averaged.",
 )
 @click.option("--maps", type=click.IntRange(1), help="Draw this many stochastic maps too.")
-@click.option(
-    "--draws", type=click.IntRange(1), help="Average a posterior over this many draws. Default: 200."
-)
-@click.option("--clade", metavar="NAME", help="Which clade of a joint fit.")
+@choice
 @click.option("--out", type=options.FOLDER, help="A folder for the tables and annotated trees.")
 @options.seed
 @options.threads
@@ -48,11 +60,12 @@ def command(
 ) -> None:
     """Reconstruct ancestral states, rates on tips and branches, and counts of events.
 
-    FILE was saved with --save by fit, sample, compare, report, joint or shifts.
+    FILE was saved with --save by fit, sample, compare, report, joint or shifts. A result on a set of trees is
+    averaged by clade.
     """
-    from ..runtime import write_csv
+    from ..runtime import load, write_csv
 
-    history = _read(file, **reading)
+    history = read_history(load(file, functions=reading.pop("functions")), **reading)
     drawn: StochasticMaps | None = None
     writers: dict[str, Callable[[Path], object]] = {
         "nodes.csv": lambda path: history.write(path, hidden=hidden),
@@ -84,27 +97,32 @@ def command(
         counts = {"seed": drawn.seed, "map_counts": drawn.counts.to_dict("list")} if drawn else {}
         options.print_json(history.to_dict(hidden=hidden) | counts)
     else:
-        wording.echo(history.describe(hidden=hidden) + (f"\n\n{drawn}" if drawn else ""))
+        # The maps would only repeat the history's notes.
+        wording.echo(history.describe(hidden=hidden) + (f"\n\n{replace(drawn, notes=())}" if drawn else ""))
 
 
-def _read(
-    file: Path, functions: dict[str, Any], clade: str | None, draws: int | None, threads: int | None
+def read_history(
+    result: Any, clade: str | None, tree: Path | None, draws: int | None, threads: int | None
 ) -> "History":
-    from dataclasses import replace
-
+    """That of a loaded result."""
+    from ..data import read_tree
     from ..fitting.joint import JointFit
     from ..histories.history import DRAWS, Historic, History
+    from ..histories.tree_sets import OverTrees
     from ..models import checks
-    from ..runtime import load
 
-    result = load(file, functions=functions)
     result = getattr(result, "comparison", result)  # That of a report.
+    holds = f"the file holds a {type(result).__name__}"
     if isinstance(result, JointFit):
         result = result.histories[checks.choice(clade, "For a joint fit, --clade", result.clades)]
     elif clade is not None:
-        raise InputError(f"--clade is for a joint fit, and {file} holds a {type(result).__name__}.")
+        raise InputError(f"--clade is for a joint fit, and {holds}.")
+    if isinstance(result, OverTrees):
+        return result.history(read_tree(tree) if tree else None, draws=draws or DRAWS, threads=threads)
+    if tree is not None:
+        raise InputError(f"--tree is for a result on a set of trees, and {holds}.")
     if isinstance(result, History):
         return replace(result, threads=threads)
     if not isinstance(result, Historic):
-        raise InputError(f"{file} holds a {type(result).__name__}. Give a fit or a posterior on one tree.")
+        raise InputError(f"A history needs a fit or a posterior, and {holds}.")
     return result.history(draws=draws or DRAWS, threads=threads)

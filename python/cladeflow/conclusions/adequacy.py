@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import TipData
+from ..data.cautions import cautions
 from ..data.values import TipValues
 from ..data.wording import counted
 from ..errors import InputError, OutOfRangeError
 from ..fitting import summary
 from ..fitting.fitting import Fit
-from ..fitting.notes import about_size, about_states
 from ..fitting.replicates import Replicator
 from ..likelihood.likelihood import Likelihood
 from ..models import checks
@@ -194,8 +194,8 @@ def adequacy(
         values = {"imbalance": values["imbalance"], "gamma": values["gamma"], "lineages": strays} | values
     if not isinstance(source, _OfAnyAge):
         values.pop("root_age", None)
-    accepted, cautions = len(results) / sum(attempts), (*about_size(fit.n_tips), *about_states(fit.data))
-    return Adequacy(fit.model.title, values, ages, curves, accepted, failures, seed, cautions)
+    accepted, notes = len(results) / sum(attempts), cautions(fit.n_tips, fit.data)
+    return Adequacy(fit.model.title, values, ages, curves, accepted, failures, seed, notes)
 
 
 class _OfAnyAge(Replicator):

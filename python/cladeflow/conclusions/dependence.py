@@ -172,6 +172,11 @@ def dependence_test(
             "The test needs traits. To look for changes of rate without any, use cf.rate_shifts."
         )
     base = base_model(model, tree, traits, sampling, reveal)
+    if base.is_mk:
+        raise InputError(
+            "Mk takes the tree as given, so it has no diversification to depend on the trait. Leave out the "
+            "model and give the sampling, to test with BiSSE or MuSSE."
+        )
     likelihood = Likelihood(base, tree, traits, root=root, threads=threads)
     models = _models(likelihood.model, null and base_model(null, tree, traits, None, None))
     about = {"tree": likelihood.tree, "traits": likelihood.data, "root": likelihood.root}

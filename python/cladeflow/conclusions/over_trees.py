@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from ..data.wording import counted, listed
 from ..fitting import summary
-from ..runtime import Failure, Saveable
+from ..histories.tree_sets import OverTrees
+from ..runtime import Cached, Failure, Saveable
 from .comparison import CRITERIA, Comparison
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _COLUMNS = ("best", "weight", "weight_lower", "weight_upper", "delta")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TreeComparisons(Saveable):
+class TreeComparisons(Cached, OverTrees, Saveable):
     """Print it for how each model fares over the trees, or see `table` for each tree."""
 
     comparisons: Mapping[int, Comparison]
@@ -56,17 +57,8 @@ class TreeComparisons(Saveable):
         return float(np.mean([each.dependence_weight for each in self.comparisons.values()]))
 
     @property
-    def tip_rates(self) -> pd.DataFrame:
-        """By tip name: `birth`, `death` and `net` averaged over models and trees, each with its standard
-        deviation, which includes the spread among trees."""
-        import pandas as pd
-
-        tips = pd.concat([each.tip_rates for each in self.comparisons.values()])
-        means = tips.groupby("tip", sort=False).mean()
-        for rate in ("birth", "death", "net"):
-            squares = tips[f"{rate}_sd"] ** 2 + (tips[rate] - means[rate].reindex(tips.index)) ** 2
-            means[f"{rate}_sd"] = squares.groupby("tip", sort=False).mean() ** 0.5
-        return means
+    def _by_tree(self) -> Collection[Comparison]:
+        return self.comparisons.values()
 
     @property
     def notes(self) -> list[str]:
@@ -111,7 +103,7 @@ class TreeComparisons(Saveable):
             f"{len(first.fits)} models by {CRITERIA[first.criterion]} on "
             f"{counted(len(self.comparisons), 'tree')} (seed {self.seed})",
         ]
-        if first.best.model.has_trait:
+        if first.best.model.has_trait and not first.best.model.is_mk:
             heading.append(f"Models in which the trait matters hold {self.dependence_weight:.2f} on average.")
         rows = {name: [f"{value:.2f}" for value in row] for name, row in self._rows().items()}
         ranking = summary.table(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _core
-from ..data import TipData
+from ..data.cautions import about_size, about_states
 from ..data.wording import counted, listed
 from ..likelihood.likelihood import Likelihood, sampled_ancestors
 from ..models.expressions import depends_on_age
@@ -20,9 +20,6 @@ from ..search.space import Array
 
 if TYPE_CHECKING:
     from .estimate import Estimate
-
-SMALL = 300
-LOPSIDED = 0.1
 
 
 def about(fit: Estimate) -> Iterator[str]:
@@ -65,21 +62,6 @@ def _about_search(fit: Estimate) -> Iterator[str]:
         yield (
             f"Not identified, since the likelihood is flat along them: {listed(fit.unidentified, 8)}. Fix "
             "or tie some, or use a simpler model."
-        )
-
-
-def about_size(n_tips: int) -> Iterator[str]:
-    if n_tips < SMALL:
-        yield f"The data are small ({n_tips} tips, under {SMALL}): estimates are rough, and tests weak."
-
-
-def about_states(data: object) -> Iterator[str]:
-    counts = data.counts if isinstance(data, TipData) and len(data.labels) > 1 else {}
-    total = sum(counts.values())
-    if rare := [f"{label} ({count:,})" for label, count in counts.items() if count < LOPSIDED * total]:
-        yield (
-            f"The states are lopsided, with under {LOPSIDED:.0%} of the {total:,} known tips in "
-            f"{listed(rare)}. The rates of a rare state are poorly estimated, and often biased."
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,10 +14,12 @@ import numpy as np
 from ..data import Tree
 from ..data.wording import counted, listed
 from ..errors import FitWarning, InputError
+from ..histories.tree_sets import OverTrees
 from ..likelihood.likelihood import Likelihood
 from ..likelihood.root import Root
 from ..models.model import Model
 from ..runtime import (
+    Cached,
     Failure,
     PathLike,
     Saveable,
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TreeFits(Saveable):
+class TreeFits(Cached, OverTrees, Saveable):
     """The fits to a set of trees. Print it for estimates pooled over them, or see `table` for each."""
 
     fits: Mapping[int, Fit]
@@ -71,7 +73,7 @@ class TreeFits(Saveable):
 
     def interval_rows(self, quantities: Asked, level: float) -> dict[str, tuple[float, float, float]]:
         """As `intervals`, in a plain dict."""
-        fits = [fit for fit in self.fits.values() if fit.converged] or [*self.fits.values()]
+        fits = self._by_tree
         asked = labelled(quantities, self.names)
         each = np.array([[*fit.interval_rows(asked, "wald", level).values()] for fit in fits])
         pooled = {}
@@ -105,7 +107,7 @@ class TreeFits(Saveable):
 
     def to_dict(self, rows: summary.Rows | None = None) -> dict[str, Any]:
         """The result as plain values. `loglik` and `params` are means over the trees."""
-        fits = [fit for fit in self.fits.values() if fit.converged] or [*self.fits.values()]
+        fits = self._by_tree
         return {
             "model": self._first.model.title,
             "loglik": float(np.mean([fit.loglik for fit in fits])),
@@ -120,6 +122,11 @@ class TreeFits(Saveable):
             "conventions": list(self._first.conventions),
             "notes": self.notes,
         }
+
+    @property
+    def _by_tree(self) -> Collection[Fit]:
+        """Those that converged, if any did."""
+        return [fit for fit in self.fits.values() if fit.converged] or self.fits.values()
 
     @property
     def _first(self) -> Fit:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..errors import InputError
-from .source import KINDS, Event, Source
+from .source import KINDS, Event, Source, TableOf
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,38 +16,67 @@ if TYPE_CHECKING:
 MOST_CELLS = 2**27
 
 
-def count_events(
-    sources: Sequence[Source], names: Sequence[str], hidden: bool, threads: int, *, by_branch: bool
-) -> pd.DataFrame:
+class _Columns:
+    """The events that are shown, and where those of each source go among them."""
+
+    def __init__(self, sources: Sequence[Source], names: Sequence[str], hidden: bool) -> None:
+        shown = {source: _all_shown(source, source.numbers(names, hidden).tolist()) for source in sources}
+        events = sorted({event for each in shown.values() for event in each if event}, key=_order)
+        columns = {event: column for column, event in enumerate(events)}
+        self._places = {
+            source: np.array([columns[event] if event else len(events) for event in own], int)
+            for source, own in shown.items()
+        }
+        self.parts = [
+            (kind, *(names[state] if state >= 0 else None for state in states)) for kind, *states in events
+        ]
+        self.labels = [
+            f"{kind}[{state}->{to}{'' if other is None else f',{other}'}]"
+            for kind, state, to, other in self.parts
+        ]
+
+    def gather(self, source: Source, counts: np.ndarray) -> np.ndarray:
+        """From rows with a column for each of the source's events."""
+        total = np.zeros((len(self.labels) + 1, len(counts)))
+        for place, column in zip(self._places[source], counts.T, strict=True):
+            total[place] += column
+        return total[:-1].T
+
+
+def count_events(sources: Sequence[Source], names: Sequence[str], hidden: bool, threads: int) -> pd.DataFrame:
     import pandas as pd
 
-    shown = [_all_shown(source, source.numbers(names, hidden).tolist()) for source in sources]
-    events = sorted({event for each in shown for event in each if event}, key=_order)
-    rows = sources[0].likelihood.tree.n_nodes if by_branch else 1
-    if rows * (most := max(map(len, shown))) > MOST_CELLS:
+    columns = _Columns(sources, names, hidden)
+    total = sum(
+        columns.gather(
+            source, source.weights[None] @ [source.cores[0].counts(x, threads) for x in source.draws]
+        )[0]
+        for source in sources
+    )
+    labels = pd.Index(columns.labels, name="name")
+    return pd.DataFrame(columns.parts, labels, ["event", "state", "to", "other"]).assign(expected=total)
+
+
+def count_by_branch(
+    sources: Sequence[Source],
+    names: Sequence[str],
+    hidden: bool,
+    threads: int,
+    mean_of: Callable[[TableOf], np.ndarray],
+) -> tuple[np.ndarray, list[str]]:
+    """A table by node, and the names of its columns."""
+    rows, most = sources[0].likelihood.tree.n_nodes, max(len(source.events) for source in sources)
+    if rows * most > MOST_CELLS:
         raise InputError(
             f"A table of {rows:,} branches by {most:,} events is past the limit of {MOST_CELLS:,} cells. Use "
             "branch_changes, event_counts() or stochastic maps."
         )
-    columns = {event: column for column, event in enumerate(events)}
-    total = np.zeros((len(events), rows))
-    for source, own in zip(sources, shown, strict=True):
-        counts = np.zeros((rows, len(own)))
-        for weight, x in source:
-            counts += (
-                weight * source.cores[0].expected(x, threads, "by branch" if by_branch else "total")["counts"]
-            )
-        for event, column in zip(own, counts.T, strict=True):
-            if event:
-                total[columns[event]] += column
-    parts = [(kind, *(names[state] if state >= 0 else None for state in states)) for kind, *states in events]
-    labels = pd.Index(
-        [f"{kind}[{state}->{to}{'' if other is None else f',{other}'}]" for kind, state, to, other in parts],
-        name="name",
-    )
-    if by_branch:
-        return pd.DataFrame(total.T, pd.RangeIndex(rows, name="node"), labels.rename(None))
-    return pd.DataFrame(parts, labels, ["event", "state", "to", "other"]).assign(expected=total[:, 0])
+    columns = _Columns(sources, names, hidden)
+
+    def counts(source: Source, x: np.ndarray) -> np.ndarray:
+        return columns.gather(source, source.cores[0].expected(x, threads, "by branch")["counts"])
+
+    return mean_of(counts), columns.labels
 
 
 def _all_shown(source: Source, numbers: list[int]) -> list[Event | None]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, reduce
+from operator import iadd
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..data import Tree
-from ..data.wording import counted, listed
+from ..data.cautions import cautions
 from ..errors import InputError
 from ..likelihood.likelihood import Likelihood
 from ..likelihood.root import Root
@@ -18,11 +19,12 @@ from ..models import checks
 from ..models.model import Model
 from ..models.process import Process
 from ..runtime import Cached, PathLike, Saveable, resolve_seed, thread_count
-from . import history_files, through_time
+from . import description, history_files, through_time
 from .ancestral_values import COLUMNS, is_continuous, node_values
-from .event_counts import count_events
+from .event_counts import count_by_branch, count_events
 from .maps import StochasticMaps, draw_maps
-from .source import ALONG, CHANGES, Source
+from .pooling import SharedClades, pooled
+from .source import ALONG, CHANGES, Source, TableOf
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,22 +46,43 @@ class History(Cached, Saveable):
 
     sources: tuple[Source, ...]
     threads: int | None = None
+    target: Tree | None = None
+    """For sources on a set of trees, the one whose clades the tables show."""
 
     def __post_init__(self) -> None:
         thread_count(self.threads)
-        tree, labels = self.tree, set(self.sources[0].template.labels)
+        tree, first = self.tree, self.sources[0]
         for source in self.sources[1:]:
-            other = source.likelihood.tree
-            alike = np.array_equal(other.parents, tree.parents) and other.tip_names == tree.tip_names
-            if not alike or not np.allclose(other.ages, tree.ages, 0, 1e-3 * tree.root_age):
+            if self.target is None and not _are_alike(tree, source.likelihood.tree):
                 raise InputError("These fits are to different trees, so their nodes cannot be averaged.")
-            if set(source.template.labels) != labels:
+            are_grids = is_continuous(first) and is_continuous(source)
+            if not are_grids and set(source.template.labels) != set(first.template.labels):
                 raise InputError("These fits have different observed states, so they cannot be averaged.")
 
     @property
     def tree(self) -> Tree:
         """The tree whose nodes the tables number."""
-        return self.sources[0].likelihood.tree
+        return self.sources[0].likelihood.tree if self.target is None else self.target
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """That the data are small or lopsided."""
+        return cautions(self.tree.n_tips, self.sources[0].likelihood.data)
+
+    @property
+    def support(self) -> pd.Series[float]:
+        """By node: the share of a set's trees that have its clade. Where none has, the tables hold NaN."""
+        weights = [source.weights.sum() for source in self.sources]
+        shares = np.average(np.array(self._nodes) >= 0, axis=0, weights=weights)
+        return _by_node(shares[:, None], ["support"])["support"]
+
+    @cached_property
+    def _clades(self) -> SharedClades:
+        return SharedClades(self.tree)
+
+    @cached_property
+    def _nodes(self) -> list[np.ndarray]:
+        return [self._clades.nodes_in(source.likelihood.tree) for source in self.sources]
 
     def ancestral_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """By node, tips included: the chance of each state just before the split, given all the data."""
@@ -68,7 +91,7 @@ class History(Cached, Saveable):
 
     def ancestral_values(self) -> pd.DataFrame:
         """By node, tips included: a continuous trait's `mean` and `sd`, with a normal 95% interval."""
-        return _by_node(node_values(self.sources, thread_count(self.threads)), COLUMNS)
+        return _by_node(node_values(self.sources[0], self._mean, thread_count(self.threads)), COLUMNS)
 
     @property
     def is_continuous(self) -> bool:
@@ -108,11 +131,12 @@ class History(Cached, Saveable):
 
         These are the events on the lineages of the tree. In an unseen speciation, `other` left no sample.
         """
-        return count_events(self.sources, *self._names(hidden), thread_count(self.threads), by_branch=False)
+        return count_events(self.sources, *self._names(hidden), thread_count(self.threads))
 
     def branch_event_counts(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """By branch: the expected count of each event. A speciation counts for the branch that ends in it."""
-        return count_events(self.sources, *self._names(hidden), thread_count(self.threads), by_branch=True)
+        threads = thread_count(self.threads)
+        return _by_node(*count_by_branch(self.sources, *self._names(hidden), threads, self._mean))
 
     def rates_through_time(
         self, clade: int | Iterable[str] | None = None, points: int = through_time.POINTS, *, seed: int = 0
@@ -121,13 +145,20 @@ class History(Cached, Saveable):
 
         Args:
             clade: A node number, or tip names whose common ancestor is meant. By default the whole tree.
-            points: The number of ages, evenly spaced from the present to the clade's first split.
+            points: The number of ages, evenly spaced from the present to the clade's first split. Over a
+                set of trees, that is where it is youngest.
             seed: For the stochastic maps that give the intervals. The means are exact.
         """
         self._needs_speciation()
         node, ages = through_time.clade_ages(self.tree, clade, points)
+        nodes: int | list[int] = node
+        if self.target is not None:
+            trees = [source.likelihood.tree for source in self.sources]
+            nodes = [self._clades.ancestor_in(tree, node) for tree in trees]
+            youngest = min(tree.ages[own] for tree, own in zip(trees, nodes, strict=True))
+            ages = np.linspace(0, youngest, len(ages))
         rates = through_time.rates_at(
-            self.sources, ages, node, resolve_seed(seed), thread_count(self.threads)
+            self.sources, ages, nodes, resolve_seed(seed), thread_count(self.threads)
         )
         return through_time.rate_table(rates, ages, "age")
 
@@ -136,9 +167,12 @@ class History(Cached, Saveable):
     ) -> StochasticMaps:
         """Whole histories of the state, drawn at random given the data. Each draws its own parameters too."""
         count = checks.whole_number(count, "The number of maps", 1)
-        return draw_maps(
+        if self.target is not None:
+            raise InputError("A map lies on one tree. Draw maps from the result on each tree of the set.")
+        maps = draw_maps(
             self.sources, *self._names(hidden), count, resolve_seed(seed), thread_count(self.threads)
         )
+        return replace(maps, notes=self.notes, is_continuous=self.is_continuous)
 
     def table(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """By node: its place, its likeliest state, each state's chance, and its branch's rates."""
@@ -165,11 +199,12 @@ class History(Cached, Saveable):
         if hidden and any(set(source.template.states) != set(first.states) for source in self.sources):
             raise InputError("These models have different hidden classes. Sum over them, with hidden=False.")
         shown = len(self.sources) == 1 if hidden is None else hidden
+        if self.is_continuous and not shown:  # Each fit has its own grid.
+            points = {point for source in self.sources for point in source.template.labels}
+            return tuple(sorted(points, key=float)), False
         return (first.states if shown else first.labels), shown
 
-    def _by_state(
-        self, table_of: Callable[[Source, np.ndarray], np.ndarray], hidden: bool | None
-    ) -> pd.DataFrame:
+    def _by_state(self, table_of: TableOf, hidden: bool | None) -> pd.DataFrame:
         names, shown = self._names(hidden)
 
         def named(source: Source, x: np.ndarray) -> np.ndarray:
@@ -179,20 +214,12 @@ class History(Cached, Saveable):
 
         return _by_node(self._mean(named), names)
 
-    def _mean(self, table_of: Callable[[Source, np.ndarray], np.ndarray]) -> np.ndarray:
+    def _mean(self, table_of: TableOf) -> np.ndarray:
         """The weighted mean of a table by node."""
-        total = None
-        for source in self.sources:
-            for weight, x in source:
-                table = table_of(source, x)
-                if weight != 1:
-                    table *= weight
-                total = table if total is None else np.add(total, table, out=total)
-            oldest = source.likelihood.root.oldest_age
-            if total is not None and oldest is not None and source.cores[0].origin == oldest:
-                total[source.likelihood.tree.ages >= oldest] = np.nan
-        assert total is not None
-        return total
+        if self.target is not None:
+            pairs = zip(self.sources, self._nodes, strict=True)
+            return pooled((source.weights.sum(), source.sum(table_of), nodes) for source, nodes in pairs)
+        return reduce(iadd, (source.sum(table_of) for source in self.sources))
 
     @cached_property
     def _branches(self) -> np.ndarray:
@@ -214,50 +241,22 @@ class History(Cached, Saveable):
 
     def to_dict(self, *, hidden: bool | None = None) -> dict[str, Any]:
         """Plain values, as `cladeflow history --json` prints them."""
-        if self.is_continuous:
-            values = self.ancestral_values().to_dict("list")
-            return {"ancestral_values": values, "tip_rates": self.tip_rates.to_dict("index")}
-        record: dict[str, Any] = {
-            "ancestral_states": self.ancestral_states(hidden=hidden).to_dict("list"),
-            "event_counts": self.event_counts(hidden=hidden)["expected"].to_dict(),
-        }
-        return record | ({"tip_rates": self.tip_rates.to_dict("index")} if self.has_rates else {})
+        return description.record(self, hidden)
 
     def describe(self, *, hidden: bool | None = None) -> str:
         """The root's state, the commonest changes and the range of the tip rates, in words."""
-        titles = listed([source.likelihood.model.title for source in self.sources])
-        draws = sum(len(source.draws) for source in self.sources)
-        over = f", averaged over {counted(draws, 'draw')}" if draws > len(self.sources) else ""
-        lines = [f"History of {self.tree.n_tips:,} tips under {titles}{over}"]
-        if self.is_continuous:
-            mean, _, lower, upper = self.ancestral_values().iloc[-1]
-            lines += [f"At the root: {mean:.4g} ({lower:.4g} to {upper:.4g})"] * bool(np.isfinite(mean))
-        else:
-            lines += self._about_states(hidden)
-        if self.has_rates:
-            low, high = self.tip_rates.min(), self.tip_rates.max()
-            spans = (f"{rate} {low[rate]:.3g} to {high[rate]:.3g}" for rate in through_time.RATES)
-            lines.append(f"Rates at the tips: {', '.join(spans)}")
-        return "\n".join(lines)
-
-    def _about_states(self, hidden: bool | None) -> list[str]:
-        lines = []
-        root = self.ancestral_states(hidden=hidden).iloc[-1].dropna()
-        if len(root) > 1:
-            lines.append(f"At the root: {', '.join(f'{s} {p:.3f}' for s, p in root.nlargest(6).items())}")
-        events = self.event_counts(hidden=hidden)
-        keeps = (events["to"] == events["state"]) & (
-            (events["other"] == events["state"]) | (events["event"] != "speciation")
-        )
-        if len(changes := events["expected"][~keeps].nlargest(12)):
-            more = f"\n  ... and {(~keeps).sum() - 12} more in event_counts()" * int((~keeps).sum() > 12)
-            width = max(map(len, changes.index))
-            rows = "\n".join(f"  {name:<{width}}  {count:10.2f}" for name, count in changes.items())
-            lines.append(f"Expected changes of state:\n{rows}{more}")
-        return lines
+        return description.text(self, hidden)
 
     def __repr__(self) -> str:
         return self.describe()
+
+
+def _are_alike(tree: Tree, other: Tree) -> bool:
+    return (
+        np.array_equal(other.parents, tree.parents)
+        and other.tip_names == tree.tip_names
+        and np.allclose(other.ages, tree.ages, 0, 1e-3 * tree.root_age)
+    )
 
 
 def _by_node(table: np.ndarray, columns: Iterable[str]) -> pd.DataFrame:
@@ -280,7 +279,7 @@ class Historic:
 
     def _sources(self, draws: int) -> tuple[Source, ...]:
         """With weights that sum to 1. A posterior gives at most this many draws."""
-        raise NotImplementedError
+        raise InputError("A result on a set of trees cannot be averaged with others. Take its own history().")
 
     def history(self, *, draws: int = DRAWS, threads: int | None = None) -> History:
         """States, rates and events on the tree. A posterior is averaged over `draws` evenly spaced draws."""
@@ -357,7 +356,7 @@ def history(
         isinstance(p, tuple | list) and len(p) == 2 and isinstance(p[1], Historic) for p in pairs
     ):
         raise InputError(
-            "A history needs a process, a model, a fit or a posterior on one tree, or a list of "
+            "A history needs a process, a model, a fit or a posterior, or a list of "
             f"(weight, fit), not a {type(source).__name__}."
         )
     total = sum(checks.number(weight, "The weight of a fit", 0) for weight, _ in pairs)

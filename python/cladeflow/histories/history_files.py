@@ -21,14 +21,16 @@ _PLACE = ["name", "parent", "age"]
 def node_table(history: History, hidden: bool | None) -> pd.DataFrame:
     import pandas as pd
 
-    tree, states = history.tree, history.ancestral_states(hidden=hidden)
+    tree, nodes = history.tree, pd.RangeIndex(history.tree.n_nodes, name="node")
     names = np.full(tree.n_nodes, None, object)
     names[: tree.n_tips] = tree.tip_names
     names[list(tree.labels)] = list(tree.labels.values())
-    parts = [pd.DataFrame(dict(zip(_PLACE, (names, tree.parents, tree.ages), strict=True)), states.index)]
+    parts = [pd.DataFrame(dict(zip(_PLACE, (names, tree.parents, tree.ages), strict=True)), nodes)]
+    if history.target is not None:
+        parts.append(history.support.to_frame())
     if history.is_continuous:
         parts.append(history.ancestral_values().add_prefix("trait."))
-    elif len(states.columns) > 1:
+    elif len((states := history.ancestral_states(hidden=hidden)).columns) > 1:
         likeliest = states.dropna().idxmax(axis=1).rename("state")
         parts += [
             likeliest.to_frame(),

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data import Tree
+from ..data.cautions import as_lines
 from ..data.wording import counted
 from ..errors import InputError
 from ..models import checks
@@ -37,6 +38,10 @@ class StochasticMaps(Cached, Saveable):
     origin: float
     """The oldest age that counts."""
     seed: int
+    notes: tuple[str, ...] = ()
+    """That the data are small or lopsided."""
+    is_continuous: bool = False
+    """Whether the trait is. Its states are then the points of a grid."""
 
     def __len__(self) -> int:
         return len(self.state_numbers)
@@ -146,7 +151,7 @@ class StochasticMaps(Cached, Saveable):
         counts = self.counts[self.counts.mean().nlargest(12).index].assign(all=self.counts.sum(axis=1))
         table = counts.quantile([0.025, 0.975]).set_axis(["95%: lower", "upper"]).T
         table.insert(0, "mean changes", counts.mean())
-        return f"{heading}\n{table.to_string(float_format='{:.4g}'.format)}"
+        return "\n".join([heading, table.to_string(float_format="{:.4g}".format), *as_lines(self.notes)])
 
 
 def raw_maps(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -53,6 +53,20 @@ class Source(Cached):
 
     def __iter__(self) -> Iterator[tuple[float, np.ndarray]]:
         return zip(self.weights.tolist(), self.draws, strict=True)
+
+    def sum(self, table_of: TableOf) -> np.ndarray:
+        """The weighted sum over the draws of a table by node, with NaN beyond the oldest age that counts."""
+        total = None
+        for weight, x in self:
+            table = table_of(self, x)
+            if weight != 1:
+                table *= weight
+            total = table if total is None else np.add(total, table, out=total)
+        assert total is not None
+        oldest = self.likelihood.root.oldest_age
+        if oldest is not None and self.cores[0].origin == oldest:
+            total[self.likelihood.tree.ages >= oldest] = np.nan
+        return total
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -123,3 +137,7 @@ class Source(Cached):
         return np.array(
             [position[name] for name in (self.template.states if hidden else self.template.observed)]
         )
+
+
+TableOf = Callable[[Source, np.ndarray], np.ndarray]
+"""Makes a table by node, at one draw of the parameters."""

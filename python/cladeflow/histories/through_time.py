@@ -59,7 +59,7 @@ def map_count(nodes: int, changes: float, most: int, budget: int) -> int:
 def rates_at(
     sources: Sequence[Source],
     ages: np.ndarray,
-    node: int,
+    node: int | Sequence[int],
     seed: int,
     threads: int,
     means: np.ndarray | None = None,
@@ -67,19 +67,23 @@ def rates_at(
     """The array for `rate_table`. It has NaN at ages where the clade has no lineage that counts.
 
     Args:
+        node: The clade, or the clade in the tree of each source.
         means: Those of `exact_means`, if an earlier pass over the tree gave them.
     """
     tree = sources[0].likelihood.tree
-    members, changes = Preorder(tree).below(node), 0.0
+    nodes, changes = np.broadcast_to(node, len(sources)).tolist(), 0.0
+    members = {
+        each: Preorder(each.likelihood.tree).below(own) for each, own in zip(sources, nodes, strict=True)
+    }
     if means is None:
         means = np.zeros((len(ages), 2))
         for source in sources:
             for weight, x in source:
-                tables = source.expected(x, threads, members=members, ages=ages)
+                tables = source.expected(x, threads, members=members[source], ages=ages)
                 means += weight * exact_means(tables)
-                changes += weight * tables["branches"][members, CHANGES.start].mean() * tree.n_nodes
+                changes += weight * tables["branches"][members[source], CHANGES.start].mean() * tree.n_nodes
     drawn = [
-        _mean_rates(source, x, maps, members, ages)
+        _mean_rates(source, x, maps, members[source], ages)
         for source, x, maps in raw_maps(
             sources, map_count(tree.n_nodes, changes, 1000, 2_500_000), seed, threads
         )

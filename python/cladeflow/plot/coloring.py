@@ -16,6 +16,16 @@ from . import style
 
 
 @dataclass(frozen=True)
+class Stretches:
+    """Parts of the branches above `nodes`, each from `tops` down to `ages`, with a row of `values`."""
+
+    nodes: np.ndarray
+    ages: np.ndarray
+    tops: np.ndarray
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
 class States:
     """Probabilities, nodes by states. A colour fades to grey as its state becomes no likelier than chance."""
 
@@ -23,6 +33,8 @@ class States:
     names: Sequence[str]
     at_nodes: np.ndarray | None = None
     """Where `values` are means along the branches."""
+    stretches: Stretches | None = None
+    """Of a stochastic map."""
 
     def colors(self, values: np.ndarray) -> np.ndarray:
         count, values = len(self.names), np.nan_to_num(values)
@@ -38,6 +50,9 @@ class Rates:
     values: np.ndarray
     name: str
     limits: tuple[float, float] | None = None
+    at_nodes: np.ndarray | None = None
+    stretches: Stretches | None = None
+    """Of a stochastic map."""
 
     @cached_property
     def norm(self) -> Normalize:

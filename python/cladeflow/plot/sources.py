@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,21 @@ import pandas as pd
 from ..data import TipData, Tree
 from ..errors import InputError
 from ..histories.history import Historic, History
+from ..histories.maps import StochasticMaps
 from ..histories.through_time import RATES
+from ..histories.tree_sets import OverTrees
 from ..models import checks
 from ..shifts.tables import RateTables
 from ..simulation import Simulation
 from . import style
-from .coloring import Rates, States
+from .coloring import Rates, States, Stretches
 
 _STATES = ("state", "hidden")
 
 
 def tree_of(source: Any) -> Tree:
+    if isinstance(source, OverTrees):
+        return source._history.tree
     return source.tree if isinstance(getattr(source, "tree", None), Tree) else Tree.from_object(source)
 
 
@@ -33,10 +38,21 @@ def history_of(source: Any) -> History | None:
 def tips_of(source: Any) -> TipData | None:
     history = None if isinstance(source, RateTables) else history_of(source)
     data = history.sources[0].likelihood.data if history else getattr(source, "tip_data", None)
-    return data if isinstance(data, TipData) else None
+    if not isinstance(data, TipData):
+        return None
+    if history is None or history.target is None:
+        return data
+    tips = history._nodes[0][: history.tree.n_tips]
+    return replace(data, kinds=data.kinds[tips]) if (tips >= 0).all() else None
 
 
-def coloring_of(source: Any, tree: Tree, color: Any) -> States | Rates | None:
+def coloring_of(source: Any, tree: Tree, color: Any, number: int) -> States | Rates | None:
+    if isinstance(source, StochasticMaps):
+        if not (color is None or (isinstance(color, str) and color in _STATES)):
+            raise InputError("A stochastic map is coloured by its states. For rates, give the fit.")
+        return _from_map(source, number)
+    if number:
+        raise InputError(f"number chooses among stochastic maps, and a {type(source).__name__} has none.")
     if color is not None and not isinstance(color, str):
         return _from_values(tree, color)
     if isinstance(source, RateTables):
@@ -62,6 +78,26 @@ def coloring_of(source: Any, tree: Tree, color: Any) -> States | Rates | None:
             "color= one value for each node."
         )
     return None
+
+
+def _from_map(maps: StochasticMaps, number: int) -> States | Rates:
+    """A branch as a whole has the mean of its stretches, which is what a wedge needs."""
+    segments = maps.segments(number).dropna()
+    nodes, ages, tops = (segments[name].to_numpy() for name in ("node", "age", "top"))
+    rows = np.eye(len(maps.states))
+    if maps.is_continuous:
+        rows = np.array([[float(state.partition("/")[0])] for state in maps.states])
+    stretches = Stretches(nodes, ages, tops, rows[segments["state"].cat.codes.to_numpy()])
+    sums, lengths = (
+        np.zeros((maps.tree.n_nodes, rows.shape[1])),
+        np.bincount(nodes, tops - ages, maps.tree.n_nodes),
+    )
+    np.add.at(sums, nodes, stretches.values * (tops - ages)[:, None])
+    at_nodes = np.vstack([rows, np.full_like(rows[0], np.nan)])[maps.state_numbers[number]]
+    means = np.divide(sums, lengths[:, None], out=at_nodes.copy(), where=lengths[:, None] > 0)
+    if maps.is_continuous:
+        return Rates(means, "Trait", at_nodes=at_nodes, stretches=stretches)
+    return States(means, maps.states, at_nodes, stretches)
 
 
 def _from_values(tree: Tree, color: Any) -> States | Rates:

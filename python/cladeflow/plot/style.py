@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -40,8 +41,17 @@ ABOVE: dict[str, Any] = {
 }
 """For a legend that must cover nothing."""
 
-in_pyplot: ContextVar[bool] = ContextVar("in_pyplot", default=True)
-"""Whether pyplot keeps new figures, and so shows them. Those of a report stay out of the user's session."""
+_in_pyplot: ContextVar[bool] = ContextVar("in_pyplot", default=True)
+
+
+@contextmanager
+def off_screen() -> Iterator[None]:
+    """Keeps new figures out of pyplot, and so out of the user's session."""
+    token = _in_pyplot.set(False)
+    try:
+        yield
+    finally:
+        _in_pyplot.reset(token)
 
 
 def palette(count: int) -> np.ndarray:
@@ -80,7 +90,7 @@ def panels(given: Any, count: int, size: tuple[float, float] = (2.4, 2.0), colum
 
 
 def figure(size: tuple[float, float]) -> Figure:
-    if not in_pyplot.get():
+    if not _in_pyplot.get():
         return Figure(size, layout="constrained")
     from matplotlib import pyplot
 

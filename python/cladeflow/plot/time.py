@@ -12,6 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ..errors import InputError
+from ..histories.tree_sets import OverTrees
 from ..models import checks
 from ..shifts.tables import RateTables
 from . import style
@@ -29,6 +30,8 @@ def lineages(source: Any, *, ax: Axes | None = None, **line: Any) -> Axes:
             95% of them at each age.
         line: Matplotlib's options for the line, such as `color` and `label`.
     """
+    if isinstance(source, OverTrees):
+        source = list(source._by_tree)
     trees = [tree_of(each) for each in source] if isinstance(source, Sequence) else [tree_of(source)]
     if not trees:
         raise InputError("There is no tree to draw: the list is empty.")

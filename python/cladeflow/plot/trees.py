@@ -21,7 +21,7 @@ from ..errors import InputError
 from ..models import checks
 from ..shifts.tables import RateTables
 from . import style
-from .coloring import Rates, States
+from .coloring import Rates, States, Stretches
 from .layout import FAN_DEGREES, Layout
 from .sources import coloring_of, tips_of, tree_of
 
@@ -36,6 +36,7 @@ def tree(
     color: Any = None,
     *,
     layout: str = "rectangular",
+    number: int = 0,
     traits: Any = None,
     labels: bool | None = None,
     shifts: bool = True,
@@ -46,10 +47,12 @@ def tree(
     """Draws a tree, or the tree of a result.
 
     Args:
-        source: A tree, a simulation, a fit, a comparison, a posterior, a history, or a result of rate shifts.
+        source: A tree, a simulation, a fit, a comparison, a posterior, a history, stochastic maps, or a
+            result of rate shifts.
         color: "state", "hidden" (states with their hidden classes), "birth", "death" or "net". Or values by
             node number: numbers, states, or a frame of probabilities. By default, what the result is about.
         layout: "rectangular" or "fan".
+        number: Of stochastic maps, the one to draw.
         traits: Shown as a strip beside the tips. By default, those that the result holds.
         labels: Whether to write the tips' names. By default, if they fit.
         shifts: Whether to mark the supported shifts of a result that has them.
@@ -61,7 +64,7 @@ def tree(
     drawn = tree_of(source)
     if drawn.root_age <= 0:
         raise InputError("Every branch of this tree has length 0, so there is nothing to draw.")
-    coloring = coloring_of(source, drawn, color)
+    coloring = coloring_of(source, drawn, color, number)
     if limits is not None:
         if not isinstance(coloring, Rates) or np.shape(limits) != (2,) or not limits[0] < limits[1]:
             raise InputError("limits must be (lowest, highest), for a tree that is coloured by numbers.")
@@ -109,6 +112,9 @@ class _Picture:
         if coloring is not None:
             lines = coloring.colors(coloring.values[plan.branches])
             wedges = coloring.colors(plan.wedge_means(coloring.values))
+            if coloring.stretches is not None and coloring.at_nodes is not None:
+                # The stretches cover all but the part that runs across, which is the parent's split.
+                lines = coloring.colors(coloring.at_nodes[plan.parents[plan.branches]])
         # The backbone of a large tree stays in view.
         backbone = np.sqrt(plan.sizes[plan.branches] / self.tree.n_tips)
         widths = self.line_width + max(1.3 - self.line_width, 0) * backbone
@@ -125,6 +131,23 @@ class _Picture:
             ),
             autolim=False,
         )
+        if coloring is not None and coloring.stretches is not None:
+            self._stretches(coloring, coloring.stretches, widths)
+
+    def _stretches(self, coloring: States | Rates, stretches: Stretches, widths: np.ndarray) -> None:
+        plan, by_node = self.plan, np.zeros(self.tree.n_nodes)
+        by_node[plan.branches] = widths
+        drawn = np.flatnonzero(by_node[stretches.nodes])
+        nodes, ages = stretches.nodes[drawn], np.column_stack([stretches.tops, stretches.ages])[drawn]
+        lines = LineCollection(
+            list(plan.place(ages, plan.rows[nodes, None])),
+            colors=coloring.colors(stretches.values[drawn]),
+            linewidths=by_node[nodes],
+            capstyle="butt",
+            snap=False,
+            rasterized=len(drawn) > 20_000,
+        )
+        self.ax.add_collection(lines, autolim=False)
 
     def add_states(self, names: Any, colors: Any = None) -> None:
         colors = style.palette(len(names)) if colors is None else colors

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import Tree
+from ..data.cautions import SMALL
 from ..data.wording import listed
 from ..errors import InputError
 from ..fitting import notes
@@ -222,7 +223,7 @@ class Posterior(Sampled, Historic):
         return (*self._about_draws(), *self.about_data())
 
     def about_data(self) -> Iterator[str]:
-        if self.tree.n_tips < notes.SMALL:
+        if self.tree.n_tips < SMALL:
             yield f"The data are small ({self.tree.n_tips} tips), so the priors count for much."
         yield from notes.about_data(self.likelihood)
         if notes.rates_are_confounded(self.likelihood):

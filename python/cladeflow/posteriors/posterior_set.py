@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 from ..data.wording import counted, listed
 from ..fitting.estimate import Asked
 from ..fitting.fitting import conventions
+from ..histories.tree_sets import OverTrees
 from ..models.model import Model
 from ..runtime import Failure
 from ..search.space import Array
@@ -22,13 +24,17 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PosteriorSet(Sampled):
+class PosteriorSet(Sampled, OverTrees):
     """Draws pooled over trees, which all count alike: the trait and the model do not reweigh them."""
 
     posteriors: dict[int, Posterior]
     """By the number of the tree, from 0."""
     failures: tuple[Failure, ...]
     seed: int
+
+    @property
+    def _by_tree(self) -> Collection[Posterior]:
+        return self.posteriors.values()
 
     @property
     def _first(self) -> Posterior:

@@ -188,10 +188,6 @@ def default_prior(parameter: Parameter, units: Units) -> Prior:
             else Prior.normal(search.start, 2 * search.size)
         )
         return replace(usual, lower=search.lower, upper=search.upper)
-    if (search := parameter.search) is not None:
-        centre = search.start or rate * _SHARES.get(parameter.kind, 0.0)
-        prior = Prior.lognormal(centre, 1) if search.lower > 0 else Prior.normal(centre, search.size)
-        return replace(prior, lower=search.lower, upper=search.upper)
     if parameter.kind in _SHARES:
         is_rare = parameter.kind == "birth" and parameter.neutral == 0
         return Prior.lognormal(rate * (0.1 if is_rare else _SHARES[parameter.kind]), SIGMA)

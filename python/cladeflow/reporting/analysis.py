@@ -19,17 +19,23 @@ from ..conclusions.dependence import DependenceTest, dependence_test
 from ..conclusions.standard import base_model, standard_set
 from ..data import Tree
 from ..data.audit import Audit
+from ..data.cautions import cautions
 from ..data.wording import counted
 from ..errors import FitWarning, InputError
-from ..fitting import notes, summary
+from ..fitting import summary
 from ..fitting.fitting import Fit
 from ..likelihood.root import Root
 from ..models import checks
+from ..models.clades import node_classes
+from ..models.custom import Written
 from ..models.model import Model
+from ..models.process import Process
 from ..models.sampling import tips_by_label
 from ..runtime import PathLike, Saveable, atomic_write, start_run
+from ..search.embedding import is_dependent
 from ..shifts.class_fit import rate_shifts
 from ..shifts.class_result import RateShifts
+from ..shifts.sampling import CladeSampling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,7 +80,7 @@ class Report(Saveable):
             shifts = counted(count, "well-supported shift") if count else "no well-supported shift"
             found.append(f"Taken without any trait, the tree shows {shifts} in rates.")
         best = self.comparison.best
-        return [*found, *notes.about_size(best.n_tips), *notes.about_states(best.data), *self.doubts]
+        return [*found, *cautions(best.n_tips, best.data), *self.doubts]
 
     def write(self, path: PathLike) -> None:
         """Writes one HTML page that needs no other file, script or connection."""
@@ -164,14 +170,16 @@ def report(
     search = {"criterion": criterion, "starts": starts, "root": root, "seed": seed}
     comparison = compare(tree, traits, models=rivals, **search, **run("comparison"))
     best = comparison.best
-    if traits is None:
+    if traits is None or base.is_mk:
         skipped.add("test")
-    counts = {"replicates": replicates, "stop_after": stop_after}
+    if base.is_mk:
+        skipped.add("shifts")
+    test = {"null": _own_null(base, comparison), "replicates": replicates, "stop_after": stop_after}
     return Report(
         str(title),
         _audit(tree, best),
         comparison,
-        attempt("test", dependence_test, tree, traits, model=base, root=best.root, seed=seed, **counts),
+        attempt("test", dependence_test, tree, traits, model=base, root=best.root, seed=seed, **test),
         attempt("intervals", best.intervals),
         attempt("adequacy", adequacy, best, max(replicates // 2, FEWEST), seed=seed),
         attempt("shifts", _shifts, best, seed=seed),
@@ -180,6 +188,15 @@ def report(
         seed,
         __version__,
     )
+
+
+def _own_null(model: Model, comparison: Comparison) -> Model | None:
+    """For a model that the user wrote, the largest of its simpler rivals in which the trait has no effect."""
+    if not isinstance(model.family, Written):
+        return None
+    rivals = (fit.model for fit in comparison.fits.values() if fit.n_params < len(model.names))
+    nulls = [each for each in rivals if not is_dependent(each)]
+    return max(nulls, key=lambda each: len(each.names), default=None)
 
 
 def _folder(checkpoint: PathLike | None) -> Path | None:
@@ -206,18 +223,22 @@ def _audit(tree: Tree, fit: Fit) -> Audit:
 
 
 def _shifts(fit: Fit, **options: Any) -> RateShifts:
-    """With the one fraction that amounts to the model's fractions by state."""
-    model = fit.model
-    if model.is_mk:
-        raise InputError("Mk has no sampling fraction. Call cf.rate_shifts with one.")
+    """With the one fraction, for each clade, that amounts to the model's fractions by state."""
     if fit.fossil_names:
         raise InputError("The model of shifts takes only living tips. Drop the fossils to use it.")
-    if len(model.samplings) != 1 or not isinstance(model.sampling, tuple):
-        raise InputError(
-            "The model's sampling is not one for the whole tree. Call cf.rate_shifts with its own."
-        )
-    fraction = model.sampling[0]
-    if len(set(model.sampling)) > 1:
-        tips = tips_by_label(fit.data, np.arange(fit.n_tips), model.reveal)[1]
-        fraction = min(float(tips.sum() / (tips / np.maximum(model.sampling, 1e-9)).sum()), 1.0)
-    return rate_shifts(fit.tree, sampling=fraction, **options)
+    process, names = fit.process, np.array(fit.tree.tip_names, object)
+    classes = node_classes(fit.tree, list(process.clades))[: fit.n_tips]
+    tips = [np.flatnonzero(classes == number) for number in range(len(process.classes))]
+    fractions = [_fraction(fit, own, chosen) for own, chosen in zip(process.classes, tips, strict=True)]
+    if len(set(fractions)) == 1:
+        return rate_shifts(fit.tree, sampling=fractions[0], **options)
+    clades = {str(number): (names[tips[number]], fraction) for number, fraction in enumerate(fractions)}
+    return rate_shifts(fit.tree, sampling=CladeSampling(clades, backbone=fractions[0]), **options)
+
+
+def _fraction(fit: Fit, process: Process, tips: np.ndarray) -> float:
+    by_label = np.array([process.sampling[process.observed.index(label)] for label in process.labels], float)
+    if np.ptp(by_label) == 0 or not len(tips):
+        return float(by_label.max())
+    counts = tips_by_label(fit.data, tips, fit.model.reveal)[1]
+    return min(float(counts.sum() / (counts / np.maximum(by_label, 1e-9)).sum()), 1.0)

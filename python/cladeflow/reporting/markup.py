@@ -69,14 +69,11 @@ def _cell(value: Any, pattern: str) -> str:
 
 def figure(caption: str, draw: Callable[..., Any], *data: Any, **options: Any) -> Element:
     """A plot as a vector image, which a reader can save for a paper."""
-    token, image = style.in_pyplot.set(False), io.BytesIO()
-    try:
-        with settings.context(["default", _LOOK]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            drawn = np.ravel(draw(*data, **options))[0].figure
-            drawn.savefig(image, format="svg", dpi=200, metadata={"Date": None})
-    finally:
-        style.in_pyplot.reset(token)
+    image = io.BytesIO()
+    with style.off_screen(), settings.context(["default", _LOOK]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        drawn = np.ravel(draw(*data, **options))[0].figure
+        drawn.savefig(image, format="svg", dpi=200, metadata={"Date": None})
     width = str(round(drawn.get_figwidth() * 110))
     source = _address(image.getvalue(), "image/svg+xml")
     return tag("figure", tag("img", src=source, alt=caption, width=width), tag("figcaption", caption))

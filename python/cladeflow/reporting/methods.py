@@ -54,8 +54,10 @@ def _sentences(report: Report) -> Iterator[str]:
             f"size{'' if 'root_age' in adequacy.values else ' and age'}."
         )
     if shifts := report.shifts:
+        sampling = f"a sampling fraction of {shifts.fractions[0][1]:.3g}"
+        sampling = "each clade's own sampling fraction" if len(shifts.fractions) > 1 else sampling
         yield (
             "Shifts in rates were inferred under the birth-death-shift model (Höhna et al. 2019), with "
-            f"{len(shifts.classes.rates)} classes of rates, a sampling fraction of "
-            f"{shifts.fractions[0][1]:.3g}, and hyperparameters fitted by maximum likelihood."
+            f"{len(shifts.classes.rates)} classes of rates, {sampling}, and hyperparameters fitted by "
+            "maximum likelihood."
         )

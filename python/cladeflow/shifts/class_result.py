@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import Tree
+from ..data.cautions import about_size
 from ..errors import InputError
 from ..fitting import summary
-from ..fitting.notes import about_size
 from ..histories import through_time
 from ..histories.history import Historic
 from ..histories.maps import raw_maps

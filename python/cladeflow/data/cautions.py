@@ -1,0 +1,33 @@
+"""What every result says of data that are small or lopsided."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from .matching import TipData
+from .wording import listed
+
+SMALL = 300
+LOPSIDED = 0.1
+
+
+def about_size(n_tips: int) -> Iterator[str]:
+    if n_tips < SMALL:
+        yield f"The data are small ({n_tips} tips, under {SMALL}): estimates are rough, and tests weak."
+
+
+def about_states(data: object) -> Iterator[str]:
+    counts = data.counts if isinstance(data, TipData) and len(data.labels) > 1 else {}
+    total = sum(counts.values())
+    if rare := [f"{label} ({count:,})" for label, count in counts.items() if count < LOPSIDED * total]:
+        yield (
+            f"The states are lopsided, with under {LOPSIDED:.0%} of the {total:,} known tips in "
+            f"{listed(rare)}. The rates of a rare state are poorly estimated, and often biased."
+        )
+
+
+def as_lines(notes: Iterable[str]) -> list[str]:
+    return [textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in notes]
+
+
+def cautions(n_tips: int, data: object) -> tuple[str, ...]:
+    return (*about_size(n_tips), *about_states(data))

@@ -1,0 +1,34 @@
+"""The history of a result on a set of trees."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ..data import Tree
+from ..errors import InputError
+from ..models import checks
+from .history import DRAWS, Historic, History
+
+
+class OverTrees(Historic):
+    """Every tree counts alike. A clade's values are means over the trees that have it."""
+
+    @property
+    def _by_tree(self) -> Collection[Historic]:
+        raise NotImplementedError
+
+    def history(self, tree: Tree | None = None, *, draws: int = DRAWS, threads: int | None = None) -> History:
+        """States, rates and events, averaged over the trees. Its `support` says how many have each clade.
+
+        Args:
+            tree: The one whose nodes the tables number, such as a summary tree. By default the first.
+            draws: For posteriors, how many draws the trees share out. Each gives at least one.
+        """
+        count = len(self._by_tree)
+        share = max(checks.whole_number(draws, "draws", 1) // count, 1)
+        sources = tuple(source.times(1 / count) for each in self._by_tree for source in each._sources(share))
+        first = sources[0].likelihood.tree
+        target = first if tree is None else Tree.from_object(tree)
+        if set(target.tip_names).isdisjoint(first.tip_names):
+            raise InputError("This tree shares no tip with the first of the set. Check its names.")
+        return History(sources, threads, target)
