@@ -52,9 +52,10 @@ impl Stop {
     /// The same for any other vector. Where `A x` is near 0 a series ends early, but its derivative does not.
     #[inline(always)]
     pub fn for_any_vector(mut self, norm: f64) -> Self {
-        if let Self::Within { at_least, negligible, .. } = &mut self {
+        if let Self::Within { at_least, negligible, tolerance } = &mut self {
             // On a grid all vectors are smooth. The faster half of the modes need only be kept from growing.
-            let (norm, bound) = if *negligible > 0.0 { (norm / 2.0, 1e-7) } else { (norm, 1e-9) };
+            let (norm, bound) =
+                if *negligible > 0.0 { (norm / 2.0, 1e-7) } else { (norm, tolerance.max(1e-9)) };
             let (mut terms, mut power, mut factorial) = (1, norm, 1.0);
             while power > bound * factorial && terms < 100 {
                 terms += 1;

@@ -90,7 +90,7 @@ impl<'a, 'b> Surface<'a, 'b> {
         curvature: &mut DMatrix<f64>,
         tolerance: f64,
     ) -> Result<f64> {
-        let mut reach = REACH;
+        let (mut reach, mut stalls) = (REACH, 0);
         for _ in 0..200 + 30 * point.position.len() {
             if self.shortfall(point, curvature) < tolerance {
                 break;
@@ -101,7 +101,14 @@ impl<'a, 'b> Surface<'a, 'b> {
             reach = if moved.amax() < 0.9 * step.amax() { 2.0 * moved.amax() } else { 3.0 * reach };
             reach = reach.clamp(0.01, REACH);
             quadratic::learn(curvature, &moved, &next.slope - &point.slope);
+            // Against a step in a rough likelihood, ever shorter moves would creep on to the last iteration.
+            let is_stalled =
+                moved.amax() < 0.01 * step.amax() && point.height - next.height < 0.01 * tolerance;
+            stalls = if is_stalled { stalls + 1 } else { 0 };
             *point = next;
+            if stalls == 3 {
+                break;
+            }
         }
         Ok(self.shortfall(point, curvature))
     }
