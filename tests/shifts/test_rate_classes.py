@@ -9,7 +9,6 @@ import cladeflow as cf
 import numpy as np
 import pytest
 from cladeflow import _core
-from cladeflow.shifts.class_fit import Surface
 from cladeflow.shifts.counts import describe_counts, poisson_counts
 from cladeflow.shifts.rate_classes import ROOT, RateClasses
 from commands import invoke
@@ -289,17 +288,17 @@ def test_survivors_hold_more_shifts_than_the_prior_and_the_posterior_counts_them
     assert prior < 0.75 * true
 
 
-def test_a_search_moves_on_to_a_higher_optimum_a_level_away():
-    tree = cf.simulate_rate_shifts(birth=1, death=0.7, shift_rate=0.01, tips=400, seed=7).tree
-    surface = Surface(tree, {None: 1.0}, RateClasses(1, 0.7, 0.01), ("birth", "death", "shift_rate"))
-    space = surface.space(1)
-
-    def climb(starts):
-        return [space.climb(start.clip(space.lower, space.upper), None, 1e-3) for start in starts]
-
-    ends = sorted(climb(surface.starts(space, 8, 1)), key=lambda summit: summit.loglik)
-    assert ends[1].loglik < ends[-1].loglik - 1
-    assert max(each.loglik for each in surface.explored(ends[:2], climb)) > ends[-1].loglik - 0.01
+@pytest.mark.parametrize(("shift_rate", "sampling", "seed"), [(0.02, 1, 3), (0.003, 0.5, 6)])
+def test_one_start_moves_on_to_the_best_optimum_of_many(shift_rate, sampling, seed):
+    rates = {"birth": 1, "death": 0.3, "shift_rate": shift_rate, "sampling": sampling}
+    tree = cf.simulate_rate_shifts(**rates, tips=800, seed=seed).tree
+    one, many = (cf.rate_shifts(tree, sampling=sampling, starts=starts, seed=1) for starts in (1, 8))
+    assert one.search.logliks[0] < one.loglik - 0.5, "the first climb should end on a lower optimum"
+    assert one.loglik > many.loglik - 0.01
+    rivals = one.search.rival_shift_rates
+    assert (
+        any("Optima that fit" in note for note in one.notes) == (max(rivals) > 3 * min(rivals)) == (seed == 3)
+    )
 
 
 def test_a_result_says_when_the_classes_span_too_little():

@@ -147,10 +147,14 @@ class Space:
     def _threads(self) -> int:
         return thread_count(self.problem.likelihoods[0].threads)
 
+    def heights(self, points: Array) -> Array:
+        """The log-likelihood at each row."""
+        return np.array(self.landscape.values(points, self._threads))
+
     def highest(self, points: Array) -> Array:
         """The row with the highest likelihood."""
         points = points.clip(self.lower, self.upper)
-        best: Array = points[np.argmax(self.landscape.values(points, self._threads))]
+        best: Array = points[np.argmax(self.heights(points))]
         return best
 
     def climb(

@@ -8,7 +8,13 @@ def splitting_tree(tree: Tree) -> Tree:
     """The tree with its rounding repaired and no one-child nodes, so that each branch has its own clade."""
     if tree.n_tips < 2:
         raise InputError("Rate shifts need a tree of two tips or more.")
-    tree = tree.dated()
+    try:
+        tree = tree.dated()
+    except InputError as error:
+        raise InputError(
+            "Rate shifts need every tip to be living, since neither of their models has a rate at which "
+            f"fossils are found. {error}"
+        ) from None
     if (tree.daughter_counts() == 1).any():
         tree = tree.keep_tips(tree.tip_names)
     if tree.root_age == 0:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,12 +35,17 @@ MOST_SHIFTS_PER_SPLIT = 0.2
 FEWEST_SHIFTS = 1e-3
 """About how many shifts the whole tree has at the least rate that is tried."""
 _ENOUGH_STARTS = 16
-_LEVEL_STEP = 0.65
-"""About the distance between neighbouring levels of a rate, in units of `spread`."""
+_WITHIN_REACH, _WITHIN_REACH_PER_TIP = 5.0, 1e-3
+"""The most that a climb is taken to gain, from a point that is meant to be an optimum already."""
 _Z = 1.96
 _WIDEST_MARGIN = 10.0
-_ROUGH_PER_TIP = 5e-5
-"""The tolerance under which starts are climbed, at twice the speed. The true error is a thousandth of it."""
+_ROUGH_PER_TIP = 1e-4
+"""The tolerance under which starts are climbed, at thrice the speed. The true error is a thousandth of it."""
+_RIVAL = 2.0
+"""An optimum within this much of the best log-likelihood explains the tree about as well."""
+
+Climb = Callable[[list[np.ndarray], np.ndarray | None], list[Summit]]
+"""Takes starts, and any first guess at the curvature."""
 
 
 def rate_shifts(
@@ -73,8 +78,8 @@ def rate_shifts(
         death: The same for extinction. If fitted, it is at most the median of speciation.
         shift_rate: The same for the rate of shifts per lineage. If fitted, it is at most a fifth of that.
         fitting: "joint", or "two-step", which takes the two medians from the constant-rate model.
-        starts: How many points to climb from: by default 16 up to 1,500 tips, and fewer on larger trees,
-            with more beside the best of them where there may be other optima.
+        starts: How many points to climb from: by default 16 up to 1,500 tips, and fewer on larger trees.
+            The search then goes on from the best of them to the optima that other levels give.
         seed: For the starts, and for the stochastic maps behind `shift_counts` and `rates_through_time`.
     """
     thread_count(threads)
@@ -88,47 +93,51 @@ def rate_shifts(
         held.get("birth", 1), held.get("death", 0), 0 if shift_rate is None else shift_rate, levels, spread
     )
     tree = splitting_tree(Tree.from_object(tree))
-    explores = starts is None
     if starts is None:
         starts = max(2 if tree.n_tips <= 50_000 else 1, min(_ENOUGH_STARTS, 24_000 // tree.n_tips))
     starts = checks.whole_number(starts, "starts", 1, 1000)
     fractions = clade_fractions(tree, sampling)
-    about = {"classes": classes, "held": list(held), "fitting": fitting, "starts": (starts, explores)}
+    about = {"classes": classes, "held": list(held), "fitting": fitting, "starts": starts}
     opened, seed = start_run(checkpoint, seed, tree=tree, sampling=list(fractions.items()), **about)
 
     constant, constant_loglik, margins = _constant_rates(tree, fractions, threads)
     free = tuple(name for name in RATES if name not in held and (fitting == "joint" or name == "shift_rate"))
     classes = replace(classes, **{name: value for name, value in constant.items() if name not in held})
-    converged, logliks = True, []
+    search = Search(free, True, (), constant_loglik, margins * (not {"birth", "death"} <= held.keys()))
     if free:
         surface = Surface(tree, fractions, classes, free)
-        rough = surface.space(threads, _ROUGH_PER_TIP * max(tree.n_tips, 2000))
         run = {"threads": threads, "executor": executor, "checkpoint": opened}
-        climb = partial(_climb_all, rough, run)
-        summits = climb(surface.starts(rough, starts, seed))
-        if explores and starts < _ENOUGH_STARTS:
-            summits = surface.explored(summits, climb)
-        best = max(summits, key=lambda summit: summit.loglik)
+        tolerance = _ROUGH_PER_TIP * max(tree.n_tips, 2000)
+        rough = surface.space(threads, tolerance)
+        # A climb that asks for less than the rough likelihood's error spends its steps on noise.
+        climb = partial(_climb_all, rough, tolerance / 50, run)
+        summits = surface.explored(rough, climb(surface.starts(rough, starts, seed), None), climb)
+        best = max(summits, key=attrgetter("loglik"))
+        rivals = [surface.classes_at(each.x) for each in summits if each.loglik > best.loglik - _RIVAL]
         best = surface.space(threads).climb(best.x, best.curvature, CONVERGED / 2)
-        classes = replace(classes, **surface.values(dict(zip(free, best.x.tolist(), strict=True))))
-        converged, logliks = best.converged, [summit.loglik for summit in summits]
-    if not converged:
+        classes = surface.classes_at(best.x)
+        search = replace(
+            search,
+            converged=best.converged,
+            logliks=tuple(summit.loglik for summit in summits),
+            rival_shift_rates=tuple(float(rival.shift_rate) for rival in rivals),
+        )
+    if not search.converged:
         warnings.warn(
             "The search for the hyperparameters did not converge. Try more starts.", FitWarning, stacklevel=2
         )
-    search = Search(
-        free, converged, tuple(logliks), constant_loglik, margins * (not {"birth", "death"} <= held.keys())
-    )
     return RateShifts.at(tree, tuple(fractions.items()), classes, search, seed, threads)
 
 
-def _climb_all(space: Space, run: dict[str, Any], starts: list[np.ndarray]) -> list[Summit]:
-    points = [start.clip(space.lower, space.upper) for start in starts]
-    return list(split_failures(run_tasks(_climb, points, shared=space, label="Starts", **run))[0])
+def _climb_all(
+    space: Space, goal: float, run: dict[str, Any], starts: list[np.ndarray], curvature: np.ndarray | None
+) -> list[Summit]:
+    tasks = [(start, curvature, goal) for start in starts]
+    return list(split_failures(run_tasks(_climb, tasks, shared=space, label="Starts", **run))[0])
 
 
-def _climb(space: Space, start: np.ndarray) -> Summit:
-    return space.climb(start, None, CONVERGED)
+def _climb(space: Space, task: tuple[np.ndarray, np.ndarray | None, float]) -> Summit:
+    return space.climb(*task)
 
 
 def _constant_rates(
@@ -156,6 +165,9 @@ class Surface:
     def values(self, point: Mapping[str, Any]) -> dict[str, Any]:
         birth = point.get("birth", self.classes.birth)
         return {name: birth if name == "birth" else birth * point[name] for name in self.free}
+
+    def classes_at(self, x: np.ndarray) -> RateClasses:
+        return replace(self.classes, **self.values(dict(zip(self.free, x.tolist(), strict=True))))
 
     def process(self, **point: Any) -> Process:
         return self.classes.process(self.fractions, **self.values(point))
@@ -187,27 +199,53 @@ class Surface:
         )
         return Space(Problem.of(likelihood), Units.of([likelihood]))
 
-    def explored(
-        self, summits: list[Summit], climb: Callable[[list[np.ndarray]], list[Summit]]
-    ) -> list[Summit]:
-        """With climbs from beside the best summit, for as long as they find a higher one.
+    def explored(self, space: Space, summits: list[Summit], climb: Climb) -> list[Summit]:
+        """With climbs from the likeliest relatives of the best summit, for as long as one ends higher."""
+        tried = [summit.x for summit in summits]
+        best = max(summits, key=attrgetter("loglik"))
+        while True:
+            points = [point.clip(space.lower, space.upper) for point in self._relatives(best.x)]
+            points = [point for point in points if not any(self._is_near(point, x) for x in tried)]
+            heights = space.heights(np.reshape(points, (-1, len(self.free))))
+            floor = best.loglik - _WITHIN_REACH - _WITHIN_REACH_PER_TIP * self.tree.n_tips
+            chosen = [points[place] for place in np.argsort(-heights)[:2] if heights[place] > floor]
+            if not chosen:
+                return summits
+            summits = [*summits, *climb(chosen, best.curvature)]
+            tried += [*chosen, *(summit.x for summit in summits)]
+            last, best = best, max(summits, key=attrgetter("loglik"))
+            if best.loglik < last.loglik + 10 * SAME:
+                return summits
 
-        Optima differ in which levels stand for the tree's commonest rates, so they lie about a level apart.
-        A search is spared this if its starts agree and extinction is low, which makes those ridges faint.
-        """
-        height = attrgetter("loglik")
-        best = max(summits, key=height)
-        agreed = all(each.loglik > best.loglik - SAME for each in summits)
-        if agreed and dict(zip(self.free, best.x, strict=True)).get("death", 0) < 0.5:
-            return summits
-        steps = _LEVEL_STEP * self.classes.spread * np.eye(len(self.free))
-        moves = [step for step, name in zip(steps, self.free, strict=True) if name != "shift_rate"]
-        while moves:
-            summits = [*summits, *climb([best.x * np.exp(sign * move) for move in moves for sign in (-1, 1)])]
-            last, best = best, max(summits, key=height)
-            if best.loglik < last.loglik + 1:
-                break
-        return summits
+    def _relatives(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        """Points at which other classes have the rates that matter most at `x`. Other optima lie close by."""
+        point, factors = dict(zip(self.free, x, strict=True)), self.classes.factors
+        birth, death = point.get("birth", 0), point.get("death", 0)
+
+        def ratios(levels: np.ndarray, rate: float) -> np.ndarray:
+            own = int(np.abs(levels - rate).argmin())
+            return np.array([factors[own] / factor for factor in factors[max(own - 2, 0) : own + 3]])
+
+        # Each move is three factors, on speciation, on extinction over that, and on the shift rate over it.
+        moves = []
+        if birth:
+            # Another level has the tree's commonest speciation. Shifts to slower classes leave less trace,
+            # so there are more of them when that level is high.
+            moves += [(ratio, 1 / ratio, ratio**-3) for ratio in ratios(birth * factors, self.classes.birth)]
+        if death:
+            deaths = (birth or self.classes.birth) * death * factors
+            moves += [(1, ratio, 1) for ratio in ratios(deaths, self.classes.death)]
+            # Long branches need a class that barely grows. Another level of speciation may be the one that
+            # just exceeds the highest extinction.
+            balanced = factors[min(np.searchsorted(factors, death * factors[-1]), len(factors) - 1)]
+            moves += [(1, ratio, ratio) for ratio in factors / balanced]
+        for move in moves:
+            yield x * [move[RATES.index(name)] for name in self.free]
+
+    def _is_near(self, x: np.ndarray, other: np.ndarray) -> bool:
+        """Whether the medians are within about a third of a level."""
+        medians = np.array(self.free) != "shift_rate"
+        return np.allclose(x[medians], other[medians], rtol=self.classes.spread / self.classes.levels, atol=0)
 
     def starts(self, space: Space, count: int, seed: int) -> list[np.ndarray]:
         """The likeliest of a few draws in each of `count` strata of speciation, along which optima differ."""

@@ -44,17 +44,20 @@ class Search:
     """The hyperparameters that were fitted under this model."""
     converged: bool
     logliks: tuple[float, ...]
-    """Where each start ended."""
+    """Where each climb ended."""
     constant_loglik: float
     """The highest log-likelihood with one rate of speciation and one of extinction."""
     margins: np.ndarray
     """How far down and up that fit's 95% intervals reach for each rate, over its speciation rate. No rate
     on the tree is known better. They are 0 if the medians were given."""
+    rival_shift_rates: tuple[float, ...] = ()
+    """At each optimum that is about as high as the best."""
 
     @property
     def reached(self) -> int:
-        """How many starts came to the best value."""
-        return sum(value > max(self.logliks) - SAME for value in self.logliks)
+        """How many climbs came to the best value, to within the error that a large tree's climbs allow."""
+        best = max(self.logliks, default=0)
+        return sum(value > best - max(SAME, 5e-6 * abs(best)) for value in self.logliks)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,10 +127,8 @@ class RateShifts(RateTables, Historic):
         """The mean number of shifts on the tree under the posterior."""
         return float(self.tables["shifts"][:, 0].sum())
 
-    @property
-    def notes(self) -> list[str]:
-        """What to know before quoting the result."""
-        search, notes = self.search, ["The number of shifts depends on the prior: see prior_sensitivity()."]
+    def _notes(self) -> list[str]:
+        search, notes = self.search, []
         if "shift_rate" in search.free:
             notes.append("The prior's mean was fitted to this tree, so it is no independent check.")
             if self.expected_shifts > self.prior_shifts + 3 * math.sqrt(self.prior_shifts) + 1:
@@ -145,9 +146,13 @@ class RateShifts(RateTables, Historic):
             )
         if not search.converged:
             notes.append("The search for the hyperparameters did not converge.")
-        elif search.reached == 1 < len(search.logliks):
-            notes.append("Only one start reached the best value. More starts may find other rates.")
-        return [*notes, *about_size(self.tree.n_tips)]
+        means = np.multiply(search.rival_shift_rates, self.tree.lengths[:-1].sum())
+        if means.size and means.max() > 2 * means.min() + 1:
+            notes.append(
+                f"Optima that fit about as well expect from {means.min():.2g} to {means.max():.3g} shifts, "
+                "so the tree says little about their number."
+            )
+        return notes
 
     @cached_property
     def shift_counts(self) -> pd.DataFrame:
@@ -187,7 +192,7 @@ class RateShifts(RateTables, Historic):
                 priors[f"{own:.3g} expected, spread {spread:.3g}"] = other
         if len(priors) < 2:
             raise InputError("Give at least one prior that differs from this result's.")
-        held = replace(self.search, free=(), logliks=())
+        held = replace(self.search, free=(), logliks=(), rival_shift_rates=())
         return PriorSensitivity(
             {
                 name: self
@@ -209,7 +214,7 @@ class RateShifts(RateTables, Historic):
             "params": self.params,
             "constant_loglik": self.search.constant_loglik,
         }
-        return fitted | {"seed": self.seed, "notes": self.notes} | self._record()
+        return fitted | {"seed": self.seed} | self._record()
 
     def __repr__(self) -> str:
         classes, search = self.classes, self.search
@@ -226,7 +231,7 @@ class RateShifts(RateTables, Historic):
         if search.logliks:
             verdict = "Converged" if search.converged else "NOT CONVERGED"
             lines.append(
-                f"{verdict}; {search.reached} of {len(search.logliks)} starts reached the best value."
+                f"{verdict}; {search.reached} of {len(search.logliks)} climbs reached the best value."
             )
         births = self.tables["tips"][:, 0, 0]
         lines.append(f"Speciation at the tips runs from {births.min():.3g} to {births.max():.3g}.")

@@ -72,12 +72,17 @@ class RateClasses:
         """By the name of each class, its speciation and extinction."""
         if self.listed:
             return {f"class{number}": pair for number, pair in enumerate(self.listed, 1)}
-        quantiles = (NormalDist().inv_cdf((level + 0.5) / self.levels) for level in range(self.levels))
-        factors = [math.exp(self.spread * quantile) for quantile in quantiles]
+        factors = self.factors.tolist()
         births, deaths = (
             list(enumerate([rate * factor for factor in factors], 1)) for rate in (birth, death)
         )
         return {f"b{i}d{j}": (splits, ends) for (i, splits), (j, ends) in product(births, deaths)}
+
+    @property
+    def factors(self) -> np.ndarray:
+        """Each level of a rate, over the median."""
+        quantiles = (NormalDist().inv_cdf((level + 0.5) / self.levels) for level in range(self.levels))
+        return np.array([math.exp(self.spread * quantile) for quantile in quantiles])
 
     @property
     def grain(self) -> float:

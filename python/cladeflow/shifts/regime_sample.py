@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import _core
 from ..data.preorder import Preorder
+from ..fitting import summary
 from ..histories.through_time import TAIL
 from ..models import checks
 from ..runtime import PathLike, merged_seeds, thread_count
@@ -147,25 +148,33 @@ class RegimeSample(RateTables):
 
     def __repr__(self) -> str:
         model, prior = self.model, self.model.prior
+        kind = (
+            "Constant"
+            if not prior.trend
+            else "Time-varying"
+            if prior.varying == 1
+            else "Constant or time-varying"
+        )
         trend = f", trend sd {prior.trend:.3g}" if prior.trend else ""
+        trend += f" with chance {prior.varying:g}" if prior.varying < 1 else ""
         lines = [
-            f"{'Time-varying' if prior.trend else 'Constant'} rate regimes on {self.tree.n_tips:,} tips"
+            f"{kind} rate regimes on {self.tree.n_tips:,} tips"
             + (", from the prior alone" if model.prior_only else ""),
             f"Priors: {model.expected_shifts:g} expected shifts, mean birth {prior.birth:.3g}, "
             f"mean death {prior.death:.3g}{trend}",
             self.chains.verdict(),
         ]
+        blocks = [lines, [describe_counts(self.shift_counts)], [self._describe_shifts()]]
+        return summary.page(blocks, (), self.notes)
+
+    def _notes(self) -> Iterator[str]:
         if (error := self._probability_errors().max()) > NOTABLE_ERROR:
-            lines.append(
+            yield (
                 f"The probability of a shift on a branch has a Monte Carlo error of up to {error:.2f}. "
                 "Raise ess to lower it."
             )
         if failed := self._pooled.values["failed"].mean():
-            lines.append(f"A share of {failed:.2g} of the proposals had no likelihood and was rejected.")
-        advice = "The number of shifts depends on the prior: see prior_sensitivity()."
-        return "\n\n".join(
-            ["\n".join(lines), describe_counts(self.shift_counts), self._describe_shifts(), advice]
-        )
+            yield f"A share of {failed:.2g} of the proposals had no likelihood and was rejected."
 
     @property
     def _preorder(self) -> Preorder:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.preorder import Preorder
+from ..fitting.notes import about_size
 from ..histories.through_time import POINTS, clade_ages, rate_table
 from ..runtime import Cached, Saveable
 
@@ -64,6 +65,16 @@ class RateTables(Cached, Saveable, ABC):
     def _rates_at(self, ages: np.ndarray, node: int) -> np.ndarray:
         """Rates averaged over the lineages that descend from `node` and are alive at each age."""
 
+    @property
+    def notes(self) -> list[str]:
+        """What to know before quoting the result."""
+        prior = "The number of shifts depends on the prior: see prior_sensitivity()."
+        return [prior, *self._notes(), *about_size(self.tree.n_tips)]
+
+    @abstractmethod
+    def _notes(self) -> Iterable[str]:
+        """Those that only this model has."""
+
     @cached_property
     def _preorder(self) -> Preorder:
         return Preorder(self.tree)
@@ -108,6 +119,7 @@ class RateTables(Cached, Saveable, ABC):
         """What both models give as JSON."""
         return {
             "converged": self.converged,
+            "notes": self.notes,
             "shift_counts": self.shift_counts.reset_index().to_dict("records"),
             "shifts": self.supported_shifts().reset_index().to_dict("records"),
             "tip_rates": self.tip_rates.to_dict("index"),
