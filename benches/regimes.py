@@ -1,23 +1,22 @@
 """Effective samples per CPU second of the regime sampler, beside BAMM's, and a large tree to convergence.
 
-Usage: python benches/regimes.py [--no-fishes]
+Usage: python benches/regimes.py [whales] [fishes]
 
 BAMM's figures are for version 2.5.0 with its whale example's settings, on one core of an AMD EPYC. Ours
 count the whole call: tables, burn-in and diagnostics.
 """
 
-import sys
 import time
 
 import cladeflow as cf
 import published
-from common import heading, peak_megabytes, report, timed
+from common import heading, peak_megabytes, report, run_parts, timed
 
 BAMM = {False: {"loglik": 2.2, "shifts": 3.4}, True: {"loglik": 1.5, "shifts": 7.2}}
 TARGETS = {False: 300, True: 30}
 
 
-def whales(varying: bool) -> None:
+def against_bamm(varying: bool) -> None:
     heading(f"Whales, {'varying' if varying else 'constant'} regimes: effective samples per CPU second")
     tree = published.tree("whales")
     cf.sample_regimes(tree, sampling=1, chains=1, seed=0)  # Imports are not sampling.
@@ -28,6 +27,11 @@ def whales(varying: bool) -> None:
         ours = sum(sample.diagnostics["ess"][name] for sample in samples) / seconds
         note = f"{ours:,.0f} against {theirs}"
         report(f"{name}, over BAMM", ours / theirs, "times", at_least=TARGETS[varying], note=note)
+
+
+def whales() -> None:
+    against_bamm(varying=False)
+    against_bamm(varying=True)
 
 
 def fishes() -> None:
@@ -48,7 +52,4 @@ def fishes() -> None:
 
 
 if __name__ == "__main__":
-    whales(varying=False)
-    whales(varying=True)
-    if "--no-fishes" not in sys.argv:
-        fishes()
+    run_parts(whales, fishes)

@@ -100,10 +100,11 @@ class RegimeModel:
         sampling: tuple[list[float], list[list[float]], NDArray[np.int64]],
         log_sampled: float,
         knots: list[float],
-        prior: tuple[float, float, float],
+        prior: tuple[float, float, float, float],
         quadrature: NDArray[np.float64],
         expected_shifts: float,
         pooled: bool | None,
+        deep_share: float,
     ) -> RegimeModel: ...
     def loglik(self, events: NDArray[np.float64], shift_rate: float) -> float: ...
     def survival(self, regime: tuple[float, float, float], shift_rate: float) -> tuple[float, float]: ...
@@ -125,7 +126,7 @@ class RegimeSimulator:
         cls,
         age: float,
         root: tuple[float, float, float] | None,
-        prior: tuple[float, float, float],
+        prior: tuple[float, float, float, float],
         shift_rate: float,
         sampling: float,
     ) -> RegimeSimulator: ...

@@ -18,6 +18,13 @@ fn rates((birth, death, trend): Triple) -> Rates {
     Rates { birth, death, trend }
 }
 
+/// The scales of the three rates, and the chance of a trend.
+type Law = (f64, f64, f64, f64);
+
+fn rate_prior((birth, death, trend, varying): Law) -> RatePrior {
+    RatePrior { birth, death, trend, varying }
+}
+
 fn indices(array: &PyReadonlyArray1<'_, i64>) -> Vec<usize> {
     array.as_array().iter().map(|&index| index as usize).collect()
 }
@@ -53,14 +60,15 @@ impl RegimeModel {
         sampling: (Vec<f64>, Vec<Vec<f64>>, PyReadonlyArray1<'_, i64>),
         log_sampled: f64,
         knots: Vec<f64>,
-        prior: Triple,
+        prior: Law,
         quadrature: Rows<'_>,
         expected_shifts: f64,
         pooled: Option<bool>,
+        deep_share: f64,
     ) -> PyResult<Self> {
         let (parents, ages, open) = (indices(&parents), ages.as_array().to_vec(), open.as_array().to_vec());
         let sampling = Sampling { levels: sampling.0, weights: sampling.1, kinds: indices(&sampling.2) };
-        let prior = RatePrior { birth: prior.0, death: prior.1, trend: prior.2 };
+        let prior = rate_prior(prior);
         let quadrature = quadrature.as_array();
         let quadrature =
             quadrature.rows().into_iter().map(|row| (rates((row[0], row[1], row[2])), row[3])).collect();
@@ -68,8 +76,16 @@ impl RegimeModel {
         compute(py, 1, |_| {
             let branches =
                 Branches::new(Topology::new(parents, ages), sampling, Grid { knots }, prior.trend > 0.0);
-            Model::new(branches, &open, log_sampled, (prior, quadrature), expected_shifts, condition)
-                .map(Self)
+            Model::new(
+                branches,
+                &open,
+                log_sampled,
+                (prior, quadrature),
+                expected_shifts,
+                condition,
+                deep_share,
+            )
+            .map(Self)
         })
     }
 
@@ -144,8 +160,8 @@ type HistoryArrays<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f64>>,
 #[pymethods]
 impl RegimeSimulator {
     #[new]
-    fn new(age: f64, root: Option<Triple>, prior: Triple, shift_rate: f64, sampling: f64) -> Self {
-        let prior = RatePrior { birth: prior.0, death: prior.1, trend: prior.2 };
+    fn new(age: f64, root: Option<Triple>, prior: Law, shift_rate: f64, sampling: f64) -> Self {
+        let prior = rate_prior(prior);
         Self(Simulator { age, root: root.map(rates), prior, shift_rate, sampling })
     }
 

@@ -27,6 +27,10 @@ impl Regime {
         dot(&self.profile, &self.region)
     }
 
+    pub fn proposed_loglik(&self) -> f64 {
+        dot(&self.proposed, &self.region)
+    }
+
     pub fn adopt_proposal(&mut self, rates: Rates) {
         self.rates = rates;
         std::mem::swap(&mut self.profile, &mut self.proposed);

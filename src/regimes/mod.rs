@@ -8,6 +8,7 @@
 mod background;
 mod branches;
 mod configuration;
+mod deep;
 mod grid;
 mod guide;
 mod model;
@@ -23,6 +24,8 @@ pub use model::{Condition, Model};
 pub use sampler::{Draws, Event, loglik, sample};
 pub use simulate::{History, Simulator};
 pub use summary::{enclosing_events, summarise_rates};
+
+use std::f64::consts::TAU;
 
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
@@ -67,30 +70,36 @@ pub struct RatePrior {
     pub birth: f64,
     pub death: f64,
     pub trend: f64,
+    /// The chance that a regime has a trend at all.
+    pub varying: f64,
 }
 
 impl RatePrior {
     pub fn draw(&self, random: &mut Random) -> Rates {
+        let varies = self.trend > 0.0 && (self.varying == 1.0 || random.random_bool(self.varying));
         Rates {
             birth: self.birth * random.sample::<f64, _>(Exp1),
             death: self.death * random.sample::<f64, _>(Exp1),
-            trend: if self.trend > 0.0 { self.trend * random.sample::<f64, _>(StandardNormal) } else { 0.0 },
+            trend: if varies { self.trend * random.sample::<f64, _>(StandardNormal) } else { 0.0 },
         }
     }
 
-    /// The log density, less `log_normaliser`.
-    pub fn log_kernel(&self, rates: &Rates) -> f64 {
+    pub fn log_density(&self, rates: &Rates) -> f64 {
         if rates.birth <= 0.0 || rates.death < 0.0 {
             return f64::NEG_INFINITY;
         }
-        let scaled = |value: f64, scale: f64| if scale > 0.0 { value / scale } else { 0.0 };
-        -rates.birth / self.birth
-            - scaled(rates.death, self.death)
-            - 0.5 * scaled(rates.trend, self.trend).powi(2)
+        let exponential = |value: f64, mean: f64| if mean > 0.0 { -value / mean - mean.ln() } else { 0.0 };
+        let trend = if self.trend == 0.0 {
+            0.0
+        } else if rates.trend == 0.0 {
+            (1.0 - self.varying).ln()
+        } else {
+            self.varying.ln() + log_normal_density(rates.trend, self.trend)
+        };
+        exponential(rates.birth, self.birth) + exponential(rates.death, self.death) + trend
     }
+}
 
-    pub fn log_normaliser(&self) -> f64 {
-        let scales = [self.birth, self.death, self.trend * std::f64::consts::TAU.sqrt()];
-        -scales.iter().filter(|&&scale| scale > 0.0).map(|scale| scale.ln()).sum::<f64>()
-    }
+fn log_normal_density(value: f64, spread: f64) -> f64 {
+    -0.5 * (value / spread).powi(2) - (spread * TAU.sqrt()).ln()
 }

@@ -41,6 +41,9 @@ pub struct Model {
     pub by_length: Places,
     /// Favours the branches on which a shift looks likely, which are often short.
     pub by_evidence: Places,
+    /// The branches above large clades, if any is open, and the share of proposals that are for them.
+    pub deep: Option<Places>,
+    pub deep_share: f64,
     /// The log of the chance that the tips were sampled.
     pub log_sampled: f64,
     table: BackgroundTable,
@@ -55,6 +58,7 @@ impl Model {
         (prior, quadrature): (RatePrior, Vec<(Rates, f64)>),
         expected_shifts: f64,
         condition: Option<Condition>,
+        deep_share: f64,
     ) -> Result<Self> {
         let tree = &branches.topology;
         let lengths: Vec<f64> =
@@ -75,7 +79,10 @@ impl Model {
             let prior_odds = expected_shifts.max(1.0) * lengths[node] / open_length;
             1.0 / (1.0 + (-factors[node].max(-10.0)).exp() / prior_odds)
         };
+        let is_deep = |node: usize| (tree.ends[node] - node).pow(2) >= open.len();
         Ok(Self {
+            deep: places(&|node| f64::from(is_deep(node))).ok(),
+            deep_share,
             by_length: places(&|node| lengths[node])?,
             by_evidence: places(&chance)?,
             open_length,

@@ -3,12 +3,11 @@
 use rand::RngExt;
 use rand_distr::{Gamma, StandardNormal};
 
-use super::Rates;
 use super::branches::{BIRTHS, Place};
-use super::grid::dot;
 use super::guide::RateGuide;
 use super::model::{Model, Places};
 use super::sampler::Chain;
+use super::{Rates, log_normal_density};
 
 /// Where a new shift comes from. Each has its own pair of moves, one to add and one to delete.
 #[derive(Clone, Copy)]
@@ -30,21 +29,29 @@ impl Source {
 
 impl Chain<'_> {
     pub fn step(&mut self) {
-        if self.model.expected_shifts == 0.0 {
+        let model = self.model;
+        if model.expected_shifts == 0.0 {
             return self.change_rates();
+        }
+        if let Some(places) = model.deep.as_ref().filter(|_| self.random.random::<f64>() < model.deep_share) {
+            return self.deep_step(places);
         }
         match self.random.random_range(0..32) {
             0..3 => self.add_shift(Source::Prior),
             3..6 => self.delete_shift(Source::Prior),
             6..11 => self.add_shift(Source::Guide),
             11..16 => self.delete_shift(Source::Guide),
-            16..20 => self.move_shift(),
+            16..20 => {
+                if let Some(position) = self.pick_shift() {
+                    self.move_shift(position, &model.by_length);
+                }
+            }
             20..30 => self.change_rates(),
             _ => self.change_shift_rate(),
         }
     }
 
-    fn normal(&mut self) -> f64 {
+    pub fn normal(&mut self) -> f64 {
         self.random.sample(StandardNormal)
     }
 
@@ -56,12 +63,16 @@ impl Chain<'_> {
     /// The log ratio, likelihood aside, for adding the regime in this slot as the last of this many shifts.
     fn log_odds_of_adding(&self, source: Source, slot: usize, shifts: usize) -> f64 {
         let (model, regime) = (self.model, &self.regimes[slot]);
-        let density = source.places(model).densities[regime.place.node];
         let log_weight = match source {
             Source::Prior => 0.0,
             Source::Guide => self.guide(slot).log_weight(&regime.rates, &model.prior),
         };
-        (self.background.shift_rate / (density * shifts as f64)).ln() + log_weight
+        self.log_odds_of_place(source.places(model), slot, shifts) + log_weight
+    }
+
+    /// The part of that ratio that comes from drawing the place, and from picking it again to delete it.
+    pub fn log_odds_of_place(&self, places: &Places, slot: usize, shifts: usize) -> f64 {
+        (self.background.shift_rate / (places.densities[self.regimes[slot].place.node] * shifts as f64)).ln()
     }
 
     fn guide(&self, slot: usize) -> RateGuide {
@@ -95,7 +106,7 @@ impl Chain<'_> {
     }
 
     /// A place a few steps away in a random walk over the nodes, and the log Hastings ratio.
-    fn nearby(&mut self, from: usize) -> Option<(Place, f64)> {
+    fn nearby(&mut self, from: usize, within: &Places) -> Option<(Place, f64)> {
         let tree = &self.model.branches.topology;
         let neighbours = |node: usize| tree.children(node).len() + usize::from(node != 0);
         let mut node = from;
@@ -105,14 +116,13 @@ impl Chain<'_> {
         }
         let ratio =
             tree.length(node) * neighbours(from) as f64 / (tree.length(from) * neighbours(node) as f64);
-        let open = self.model.by_length.densities[node] > 0.0;
+        let open = within.densities[node] > 0.0;
         open.then(|| (self.model.draw_place_on(node, &mut self.random), ratio.ln()))
     }
 
-    fn move_shift(&mut self) {
-        let Some(position) = self.pick_shift() else { return };
+    pub fn move_shift(&mut self, position: usize, within: &Places) {
         let (slot, spare) = (self.regimes.regimes()[position], self.regimes.spare());
-        let Some((place, log_ratio)) = self.nearby(self.regimes[slot].place.node) else { return };
+        let Some((place, log_ratio)) = self.nearby(self.regimes[slot].place.node, within) else { return };
         let (rates, before) = (self.regimes[slot].rates, self.regimes.gain(slot));
         self.regimes.detach(slot);
         self.regimes.carve(spare, place);
@@ -140,9 +150,16 @@ impl Chain<'_> {
             // Speciation stays as it was at one age, which the data know better than its first value.
             3 => {
                 let pivot = start * self.random.random::<f64>().sqrt();
-                new.trend += step * (3.0 / start).min(prior.trend / size.min(1.0));
+                let reach = size * (3.0 / start).min(prior.trend / size.min(1.0));
+                let switches = prior.varying < 1.0 && self.random.random();
+                (new.trend, log_ratio) = match (switches, old.trend == 0.0) {
+                    (false, false) => (old.trend + reach * step / size, 0.0),
+                    (false, true) => return,
+                    (true, false) => (0.0, log_normal_density(old.trend, reach)),
+                    (true, true) => (reach * step / size, -log_normal_density(reach * step / size, reach)),
+                };
                 new.birth *= old.birth_after(pivot) / new.birth_after(pivot);
-                log_ratio = (new.birth / old.birth).ln();
+                log_ratio += (new.birth / old.birth).ln();
             }
             // Along the ridge on which more extinction is made up for by more speciation.
             1 | 2 if prior.death > 0.0 => {
@@ -166,8 +183,8 @@ impl Chain<'_> {
         }
         self.propose_rates(slot, &new);
         let regime = &self.regimes[slot];
-        let gain = dot(&regime.proposed, &regime.region) - regime.loglik();
-        if self.accept(gain, log_ratio + prior.log_kernel(&new) - prior.log_kernel(&old)) {
+        let gain = regime.proposed_loglik() - regime.loglik();
+        if self.accept(gain, log_ratio + prior.log_density(&new) - prior.log_density(&old)) {
             self.regimes[slot].adopt_proposal(new);
         }
     }
@@ -175,7 +192,7 @@ impl Chain<'_> {
     /// This changes the survival of every regime, so it is tried less often the more there are.
     fn change_shift_rate(&mut self) {
         let regimes = self.regimes.shifts() + 1;
-        if self.random.random_range(0..regimes) >= 4 {
+        if self.random.random_range(0..regimes) >= 8 {
             return;
         }
         let (old, shape) = (self.background.shift_rate, regimes as f64);
@@ -200,7 +217,7 @@ impl Chain<'_> {
                 &self.proposed_background,
                 &mut regime.proposed,
             );
-            gain += dot(&regime.proposed, &regime.region) - regime.loglik();
+            gain += regime.proposed_loglik() - regime.loglik();
         }
         if self.accept(gain, log_ratio) {
             std::mem::swap(&mut self.background, &mut self.proposed_background);

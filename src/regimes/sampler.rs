@@ -103,8 +103,7 @@ impl<'a> Chain<'a> {
         events.sort_unstable_by(|a, b| {
             a.place.node.cmp(&b.place.node).then(b.place.age.total_cmp(&a.place.age))
         });
-        let mut log_prior =
-            events.iter().map(|event| prior.log_kernel(&event.rates) + prior.log_normaliser()).sum();
+        let mut log_prior = events.iter().map(|event| prior.log_density(&event.rates)).sum();
         if *expected_shifts > 0.0 {
             log_prior -= expected_shifts.ln() + self.background.shift_rate * open_length / expected_shifts;
         }

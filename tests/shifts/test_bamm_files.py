@@ -70,6 +70,27 @@ def test_a_control_file_runs_and_names_idle_keys(folder):
     assert "exists" in run("control.txt").stderr
 
 
+def test_a_control_file_can_mix_constant_and_varying_regimes(folder):
+    (folder / "control.txt").write_text(CONTROL.replace("= 0\nupdateRateLambdaShift = 0", "= 0.25"))
+    assert "with chance 0.25" in run("control.txt", "--chains", "2").stdout
+    assert (pd.read_csv("run_event_data.txt")["lambdashift"] != 0).mean() == pytest.approx(0.25, abs=0.05)
+
+
+def test_merged_jobs_give_the_files_for_bammtools(folder):
+    for seed in "12":
+        run("control.txt", "--chains", "1", "--seed", seed, "--save", f"job{seed}", "--overwrite")
+    invoke(["merge", "job1", "job2", "--save", "both"])
+    assert "The data are small (5 tips" in run("both", "--out", "results").stdout
+    assert len(pd.read_csv("results/mcmc_out.txt")) == 2 * min(len(cf.load(f"job{n}").draws) for n in "12")
+    assert "Leave out --sampling" in run("both", "--sampling", "1").stderr
+
+
+@pytest.mark.parametrize("method", ["classes", "regimes"])
+def test_fossils_are_refused_with_the_reason(folder, method):
+    (folder / "tree.tre").write_text(TREE.replace("C:3", "C:1"))
+    assert "rate at which fossils are found" in run("tree.tre", "--sampling", "1", "--method", method).stderr
+
+
 def test_a_tree_needs_its_sampling(folder):
     result = run("tree.tre")
     assert result.exit_code == 2 and "--sampling" in result.stderr

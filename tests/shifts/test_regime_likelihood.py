@@ -50,14 +50,17 @@ def test_extinction_has_its_known_values(regime, shift_rate, sampling, trend, ex
         assert (abs(found - expected) < np.maximum(10.0 ** -np.array(digits), floor)).all(), found
 
 
-@pytest.mark.parametrize(("regime", "shift_rate", "sampling", "trend"), [case[:4] for case in EXTINCTION])
-def test_extinction_matches_forward_simulation(regime, shift_rate, sampling, trend):
+@pytest.mark.parametrize(
+    ("regime", "shift_rate", "sampling", "trend", "varying"),
+    [*((*case[:4], 1) for case in EXTINCTION), ((0.1, 0.2, 0), 0.05, 0.5, 0.1, 0.3)],
+)
+def test_extinction_matches_forward_simulation(regime, shift_rate, sampling, trend, varying):
     tree, runs = cf.Tree.from_newick("(a:35.5,b:35.5);"), 1_000_000
-    model = RegimeModel(tree, uniform(tree, sampling), RatePrior(0.15, 0.05, trend), 1.0)
+    model = RegimeModel(tree, uniform(tree, sampling), RatePrior(0.15, 0.05, trend, varying), 1.0)
     survival = model.core.survival(regime, shift_rate)[0]
-    extinct = _core.RegimeSimulator(35.5, regime, (0.15, 0.05, trend), shift_rate, sampling).extinctions(
-        runs, 1
-    )
+    extinct = _core.RegimeSimulator(
+        35.5, regime, (0.15, 0.05, trend, varying), shift_rate, sampling
+    ).extinctions(runs, 1)
     assert abs(1 - extinct / runs - survival) < 4 * np.sqrt(survival * (1 - survival) / runs)
 
 

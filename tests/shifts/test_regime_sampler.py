@@ -19,12 +19,19 @@ def assert_mean(sample, values, expected, error=0.0):
     assert abs(values.mean() - expected) <= 4 * np.hypot(own, error), (values.mean(), expected)
 
 
-def test_the_count_matches_the_oracle(sample, radiation):
+@pytest.fixture
+def mostly_deep_moves(monkeypatch):
+    """Small trees seldom try the moves for large regimes, so a fault in those would not show."""
+    monkeypatch.setattr(RegimeModel, "deep_share", 0.8)
+
+
+def test_the_count_matches_the_oracle(sample, radiation, mostly_deep_moves):
     points = plain.prior_points(sample.model.prior.birth, sample.model.prior.death, (0.3, 0.4))
     exact = plain.posterior_of_count(radiation, 0.8, points, 1.0, steps=60)
     assert exact[0] < 0.4, "the burst should count"
-    for count in range(4):
-        assert_mean(sample, sample.draws["shifts"] == count, exact[count])
+    for run in (sample, cf.sample_regimes(radiation, sampling=0.8, ess=2000, seed=1)):
+        for count in range(4):
+            assert_mean(run, run.draws["shifts"] == count, exact[count])
 
 
 WHALES = {
@@ -52,8 +59,8 @@ def test_the_whales_have_their_known_posterior(whales, expected_shifts):
     assert sample.shift_counts["bayes_factor"][1] == pytest.approx(factor, rel=0.15)
 
 
-@pytest.mark.parametrize("varying", [False, True])
-def test_without_data_the_prior_comes_back(varying):
+@pytest.mark.parametrize("varying", [False, True, 0.3])
+def test_without_data_the_prior_comes_back(varying, mostly_deep_moves):
     tree = cf.Tree.from_newick("((((a:1,b:1,c:1):0.2,d:1.2):0,(e:0.1,f:0.1):1.1):4.8,g:6,h:6);")
     sample = cf.sample_regimes(tree, sampling=1, expected_shifts=2, varying=varying, prior_only=True, seed=4)
     draws, shifts, prior = sample.draws, sample.events.query("node != node.max()"), sample.model.prior
@@ -72,10 +79,16 @@ def test_without_data_the_prior_comes_back(varying):
     for regimes in (shifts, root):
         assert stats.kstest(regimes["birth"] / prior.birth, "expon").pvalue > 1e-3
         assert stats.kstest(regimes["death"] / prior.death, "expon").pvalue > 1e-3
-        assert not varying or stats.kstest(regimes["trend"] / prior.trend, "norm").pvalue > 1e-3
+        trends = regimes["trend"][regimes["trend"] != 0]
+        assert stats.binomtest(len(trends), len(regimes), float(varying)).pvalue > 1e-3
+        assert not varying or stats.kstest(trends / prior.trend, "norm").pvalue > 1e-3
 
 
-def test_varying_regimes_match_importance_sampling_from_the_prior(varying_sample):
+@pytest.mark.parametrize("varying", [1, 0.4])
+def test_varying_regimes_match_importance_sampling_from_the_prior(varying_sample, varying, mostly_deep_moves):
+    if varying < 1:
+        options = {"expected_shifts": 3, "trend_prior": 1, "chains": 2, "seed": 2}
+        varying_sample = cf.sample_regimes(varying_sample.tree, sampling=1, varying=varying, **options)
     model, random, count = varying_sample.model, np.random.default_rng(1), 30_000
     order, prior, length = model.order, model.prior, model.open_lengths.sum()
     rows = []
@@ -84,12 +97,13 @@ def test_varying_regimes_match_importance_sampling_from_the_prior(varying_sample
         nodes = np.append(0, np.searchsorted(np.cumsum(order.lengths), length * random.random(shifts)))
         ages = order.ages[nodes] + order.lengths[nodes] * random.random(shifts + 1)
         rates = random.exponential([prior.birth, prior.death], (shifts + 1, 2))
-        events = np.column_stack([nodes, ages, rates, random.normal(0, prior.trend, shifts + 1)])
-        rows.append([model.core.loglik(events, expected / length), shifts, *events[0, 2:]])
+        trends = random.normal(0, prior.trend, shifts + 1) * (random.random(shifts + 1) < varying)
+        events = np.column_stack([nodes, ages, rates, trends])
+        rows.append([model.core.loglik(events, expected / length), shifts, *events[0, 2:], trends[0] == 0])
     logliks, *columns = np.transpose(rows)
     weights = np.exp(logliks) / np.exp(logliks).sum()
     root = varying_sample.events.query("node == node.max()")
-    drawn = [varying_sample.draws["shifts"], root["birth"], root["death"], root["trend"]]
+    drawn = [varying_sample.draws["shifts"], root["birth"], root["death"], root["trend"], root["trend"] == 0]
     for values, column in zip(drawn, columns, strict=True):
         mean = weights @ column
         assert_mean(varying_sample, values, mean, error=np.linalg.norm(weights * (column - mean)))
@@ -201,6 +215,7 @@ def test_small_clades_can_be_closed_to_shifts(radiation):
         ({"expected_shifts": 1e9}, "expected_shifts can be at most"),
         ({"birth_prior": 0}, "birth"),
         ({"death_prior": 1e30}, "unit of time"),
+        ({"varying": 1.5}, "between 0 and 1"),
         ({"trend_prior": 0.1}, "varying=True"),
         ({"trend_prior": 1e3, "varying": True}, "trends can be at most"),
         ({"condition": "if_different"}, "condition"),

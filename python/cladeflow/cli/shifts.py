@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -88,54 +90,33 @@ def command(
 ) -> None:
     """Find where speciation and extinction changed on a dated tree.
 
-    SOURCE is a tree, or a BAMM control file. Options given here override the control file's settings.
+    SOURCE is a tree, or a BAMM control file, whose settings the options here override. It may also be a
+    result that --save or `cladeflow merge` saved, to write its files and tables.
     """
-    from ..data import read_tree
     from ..runtime import write_csv
-    from ..shifts import bamm_input, bamm_output
-    from ..shifts.class_fit import rate_shifts
-    from ..shifts.regimes import sample_regimes
+    from ..shifts import bamm_output
 
-    is_control = bamm_input.is_control_file(source)
     given = {name: value for name, value in given.items() if value is not None}
-    by_regimes = _method(method, given, is_control) == "regimes"
-    settings: dict[str, Any] = {}
-    tree_path, replace_outputs = source, overwrite
-    outputs = bamm_output.output_paths(".") if by_regimes else (Path("rates.nex"),) * (out is not None)
-    if is_control:
-        control = bamm_input.read_control(source)
-        tree_path, settings, outputs = control.tree, dict(control.options), control.outputs
-        replace_outputs |= control.overwrite
-        for note in control.notes:
-            click.echo(note, err=True)
-    if given.get("varying") is False:
-        settings.pop("trend_prior", None)
-    settings |= given
-    if (fractions := _sampling(sampling, richness)) is not None:
-        settings["sampling"] = fractions
-    if "sampling" not in settings:
-        raise InputError("Say how much of the clade the tree holds, with --sampling or --richness.")
-    tree = read_tree(tree_path, living=living, youngest_age=youngest_age)
-    if by_regimes:
-        bamm_output.plain_names(tree)
-    for note in tree.notes():
-        click.echo(note, err=True)
-    tables: dict[str, Path] = {}
+    about_tree = {"sampling": sampling, "richness": richness, "living": living, "youngest_age": youngest_age}
+    if zipfile.is_zipfile(source):
+        job = _saved_job(source, given | about_tree | {"method": method})
+    else:
+        job = _new_job(source, method, given, **about_tree)
+    usual = bamm_output.output_paths(".") if job.by_regimes else (Path("rates.nex"),) * (out is not None)
+    outputs, tables = job.outputs or usual, {}
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)
-        outputs, tables = (
-            tuple(out / path.name for path in outputs),
-            {name: out / f"{name}.csv" for name in TABLES},
-        )
-    options.check_outputs(*outputs, *tables.values(), save, overwrite=replace_outputs)
+        outputs = tuple(out / path.name for path in outputs)
+        tables = {name: out / f"{name}.csv" for name in TABLES}
+    options.check_outputs(*outputs, *tables.values(), save, overwrite=overwrite or job.overwrite)
     options.check_outputs(save, overwrite=overwrite)
-    if {path.resolve() for path in outputs} & {source.resolve(), tree_path.resolve()}:
+    if {path.resolve() for path in outputs} & {source.resolve(), job.tree.resolve()}:
         raise InputError("An output would replace the input. Choose another folder with --out.")
 
-    result: Any = (sample_regimes if by_regimes else rate_shifts)(tree, **settings)
+    result = job.run()
     if save is not None:
         result.save(save)
-    if by_regimes:
+    if job.by_regimes:
         bamm_output.write_bamm(result, *outputs)
     elif outputs:
         result.write(*outputs)
@@ -143,7 +124,7 @@ def command(
         write_csv(getattr(result, name), path)
     if outputs:
         click.echo(f"Wrote {', '.join(map(str, [*outputs, *tables.values()]))}.", err=True)
-    running = {name: given[name] for name in RUN_OPTIONS[1:] if by_regimes and name in given}
+    running = {name: given[name] for name in RUN_OPTIONS[1:] if job.by_regimes and name in given}
     priors = result.prior_sensitivity(**running) if sensitivity else None
     if not as_json:
         wording.echo(result if priors is None else f"{result}\n\n{priors}")
@@ -156,9 +137,68 @@ def command(
         )
 
 
+class Job(NamedTuple):
+    """An analysis that is ready to run, with any outputs that a control file names."""
+
+    run: Callable[[], Any]
+    by_regimes: bool
+    tree: Path
+    outputs: tuple[Path, ...] = ()
+    overwrite: bool = False
+
+
+def _saved_job(source: Path, given: dict[str, Any]) -> Job:
+    from ..runtime import load
+    from ..shifts.regime_sample import RegimeSample
+    from ..shifts.tables import RateTables
+
+    if not isinstance(result := load(source), RateTables):
+        raise InputError(f"{source} holds a {type(result).__name__}, and no analysis of rate shifts.")
+    for name, value in given.items():
+        if value is not None and name not in RUN_OPTIONS[1:]:
+            raise InputError(f"{source} is a finished analysis. Leave out {_flag(name)}, or give the tree.")
+    return Job(lambda: result, isinstance(result, RegimeSample), source)
+
+
+def _new_job(
+    source: Path, method: str | None, given: dict[str, Any], sampling: Any, richness: Any, **present: Any
+) -> Job:
+    from ..data import read_tree
+    from ..shifts import bamm_input, bamm_output
+    from ..shifts.class_fit import rate_shifts
+    from ..shifts.regimes import sample_regimes
+
+    is_control = bamm_input.is_control_file(source)
+    by_regimes = _method(method, given, is_control) == "regimes"
+    control = bamm_input.read_control(source) if is_control else bamm_input.Control(source, {}, (), False, ())
+    for note in control.notes:
+        click.echo(note, err=True)
+    settings = dict(control.options)
+    if given.get("varying") is False:
+        settings.pop("trend_prior", None)
+    settings |= given
+    if (fractions := _sampling(sampling, richness)) is not None:
+        settings["sampling"] = fractions
+    if "sampling" not in settings:
+        raise InputError("Say how much of the clade the tree holds, with --sampling or --richness.")
+    tree = read_tree(control.tree, **present)
+    if by_regimes:
+        bamm_output.plain_names(tree)
+    for note in tree.notes():
+        click.echo(note, err=True)
+    analyse: Callable[..., Any] = sample_regimes if by_regimes else rate_shifts
+    return Job(
+        lambda: analyse(tree, **settings), by_regimes, control.tree, control.outputs, control.overwrite
+    )
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 def _method(method: str | None, given: dict[str, Any], is_control: bool) -> str:
     """The method that was asked for, or that the other options belong to."""
-    flags = {name: f"--{name.replace('_', '-')}" for name in given if name not in RUN_OPTIONS}
+    flags = {name: _flag(name) for name in given if name not in RUN_OPTIONS}
     needs = {"classes" if name in CLASS_OPTIONS else "regimes": flag for name, flag in flags.items()}
     needs |= {"regimes": "a control file"} if is_control else {}
     needs |= {method: f"--method {method}"} if method else {}

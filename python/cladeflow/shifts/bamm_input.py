@@ -154,7 +154,7 @@ class _Settings:
         return self.number(key, "a number above 0", lambda value: value > 0)
 
     def flag(self, key: str, default: bool) -> bool:
-        value = self.number(key, "0 or 1, since nothing between is supported", lambda value: value in (0, 1))
+        value = self.number(key, "0 or 1", lambda value: value in (0, 1))
         return default if value is None else bool(value)
 
     def is_zero(self, key: str) -> bool:
@@ -234,7 +234,8 @@ def _priors(settings: _Settings) -> dict[str, Any]:
     constant = settings.holds_at_zero("updateRateLambdaShift", "lambdaShift0")
     if constant and settings.is_zero("lambdaIsTimeVariablePrior"):
         settings.used.add("lambdaIsTimeVariablePrior")
-    varying = not constant and settings.flag("lambdaIsTimeVariablePrior", True)
+    chance = 0 if constant else settings.number("lambdaIsTimeVariablePrior", "0 to 1", lambda p: 0 <= p <= 1)
+    varying = 1 if chance is None else chance
     expected = 0 if shiftless else settings.positive("expectedNumberOfShifts") or mean("poissonRatePrior")
     return {
         "expected_shifts": expected,

@@ -20,15 +20,17 @@ class RatePrior:
         trend: The standard deviation of the centred normal law of the trend z. At a time x into the regime,
             speciation is its first value times exp(z x) if z < 0, and 2 - exp(-z x) if z > 0.
             With 0, regimes are constant.
+        varying: The chance that a regime draws a trend from that law, and is not constant.
     """
 
     birth: float
     death: float
     trend: float = 0.0
+    varying: float = 1.0
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            what = f"The prior's scale for {name}"
+        for name in ("birth", "death", "trend"):
+            what, value = f"The prior's scale for {name}", getattr(self, name)
             number = checks.positive(value, what) if name == "birth" else checks.number(value, what, 0)
             object.__setattr__(self, name, number)
 
@@ -58,6 +60,9 @@ class RatePrior:
         if self.trend:
             points, weights = _gauss_half_normal(3 * refinement)
             trends, trend_weights = self.trend * np.concatenate([-points, points]), np.tile(weights, 2)
+            if self.varying < 1:
+                trends = np.append(trends, 0)
+                trend_weights = np.append(self.varying / 2 * trend_weights, 1 - self.varying)
         size, share, trend = (axis.ravel() for axis in np.meshgrid(sizes, shares, trends, indexing="ij"))
         weight = np.einsum("i,j,k->ijk", size_weights, share_weights, trend_weights).ravel()
         rates = [self.birth * size * share, self.death * size * (1 - share), trend]

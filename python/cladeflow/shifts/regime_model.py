@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -65,11 +65,17 @@ class RegimeModel(Cached):
             self._sampling_levels(),
             float(np.log(self.fractions[: self.tree.n_tips]).sum()),
             self.knots(),
-            (self.prior.birth, self.prior.death, self.prior.trend),
+            astuple(self.prior),
             self.prior.quadrature(self.refinement),
             self.expected_shifts,
             None if self.prior_only else self.condition == "pooled",
+            self.deep_share,
         )
+
+    @property
+    def deep_share(self) -> float:
+        """The share of proposals that split, merge or move large regimes. Only large trees need many."""
+        return min(0.06, 0.005 + self.tree.n_tips / 100_000)
 
     def _sampling_levels(self) -> tuple[list[float], list[list[float]], np.ndarray]:
         """The fractions at which to solve, the root's first; weights on them by kind; each branch's kind.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -93,7 +93,7 @@ def simulate_regimes(
     simulator = _core.RegimeSimulator(
         checks.positive(age, "age"),
         None if root is None else _root_rates(root),
-        (prior.birth, prior.death, prior.trend),
+        astuple(prior),
         checks.number(shift_rate, "shift_rate", 0),
         checks.fraction(sampling, "sampling"),
     )

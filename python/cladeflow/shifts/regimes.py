@@ -29,7 +29,7 @@ def sample_regimes(
     *,
     sampling: Sampling | None = None,
     expected_shifts: float = 1.0,
-    varying: bool = False,
+    varying: bool | float = False,
     birth_prior: float | None = None,
     death_prior: float | None = None,
     trend_prior: float | None = None,
@@ -52,7 +52,8 @@ def sample_regimes(
     Args:
         sampling: The fraction of living species in the tree, a `Richness`, or a `CladeSampling`.
         expected_shifts: The mean of the geometric prior on the number of shifts. With 0 there are none.
-        varying: Let speciation rise or fall with time within each regime.
+        varying: Let speciation rise or fall with time within each regime. A number between 0 and 1 is
+            the prior chance that a regime does so, and is not constant.
         birth_prior: The mean of the exponential prior on speciation; by default that of `setBAMMpriors`.
         death_prior: The same for extinction. With 0 there is no extinction.
         trend_prior: The standard deviation of the prior on a varying regime's trend.
@@ -66,15 +67,19 @@ def sample_regimes(
         checkpoint: A file from which the same call resumes, also with a higher `ess` or `max_steps`.
     """
     checks.choice(condition, "condition", ("pooled", "root"))
+    varying = (
+        float(varying) if isinstance(varying, bool | np.bool_) else checks.number(varying, "varying", 0, 1)
+    )
     if trend_prior is not None and not varying:
         raise InputError("trend_prior is for regimes that vary with time. Add varying=True, or leave it out.")
     tree = splitting_tree(Tree.from_object(tree))
     fractions = branch_fractions(Preorder(tree), sampling)
-    wide = RatePrior.wide((1 / fractions[: tree.n_tips]).sum(), tree.root_age, varying=varying)
+    wide = RatePrior.wide((1 / fractions[: tree.n_tips]).sum(), tree.root_age, varying=varying > 0)
     prior = RatePrior(
         wide.birth if birth_prior is None else birth_prior,
         wide.death if death_prior is None else death_prior,
         wide.trend if trend_prior is None else trend_prior,
+        varying or 1.0,
     )
     expected_shifts = checks.number(expected_shifts, "expected_shifts", 0)
     min_clade_size = checks.whole_number(min_clade_size, "min_clade_size", 1)
