@@ -121,3 +121,21 @@ def test_awkward_trees_are_drawn_on_the_given_axes(text, layout):
 def test_bad_options_are_named(options, message):
     with pytest.raises(cf.InputError, match=message):
         cf.plot.tree(SMALL, **options)
+
+
+@pytest.mark.parametrize("shape", ["ladder", "star"])
+def test_lines_that_would_hide_each_other_are_thinned_and_stay_joined(shape):
+    tips = 50_000
+    splits = np.arange(tips, 2 * tips - 1)
+    parents = np.concatenate([[tips], splits, splits[1:]]) if shape == "ladder" else np.full(tips, tips)
+    ages = np.append(np.zeros(tips), np.linspace(9, 1, len(parents) + 1 - tips)[::-1])
+    tree = cf.Tree.from_arrays(np.append(parents, -1), ages=ages)
+    plan = Layout(tree, False, 500)
+    lines = np.array(plan.branch_lines())
+    assert len(lines) < 13_000
+    feet = set(map(tuple, lines[:, -1])) | {(9, plan.rows[-1])}
+    assert set(map(tuple, lines[:, 0])) <= feet
+    rows = np.sort(lines[lines[:, -1, 0] == 0, -1, 1])
+    assert np.diff(rows, prepend=0).max() <= 2 * tips / 4000 and rows[-1] >= tips - 150
+    if shape == "ladder":  # Marks on the nodes that were left out still fall on the backbone.
+        assert np.abs(plan.rows[splits[500:]] - plan.first_rows[splits[500:]]).max() < 40

@@ -8,6 +8,8 @@ from ..data import Tree
 
 FAN_DEGREES = 344
 """The fan leaves a gap for its time axis."""
+LINES_PER_ROW = 8
+"""So many fill a row, even on the rim of a fan."""
 
 
 class Layout:
@@ -27,11 +29,33 @@ class Layout:
         is_open[: tree.n_tips] = False
         is_open[self.root] = True
         drawn = np.flatnonzero(is_open[self.parents[:-1]])
+        self.joints = self.parents
+        """The node from which each line starts."""
+        if len(drawn) > 2 * LINES_PER_ROW * detail:
+            is_kept = self._thinned(drawn, is_open, LINES_PER_ROW * detail)
+            nearest = _follow(np.where(is_kept, np.arange(tree.n_nodes), self.parents))
+            drawn, self.joints = drawn[is_kept[drawn]], nearest[self.parents]
         self.branches = drawn[np.argsort(self.sizes[drawn], kind="stable")]
         """Those drawn as lines. The largest clades come last, and so lie on top."""
         self.wedges = drawn[~is_open[drawn] & (drawn >= tree.n_tips)]
         self._stand_ins = _follow(np.where(is_open[self.parents], np.arange(tree.n_nodes), self.parents))
-        self.rows = self._rows(drawn)
+        self.rows = self._rows(drawn, is_open)
+
+    def _thinned(self, drawn: np.ndarray, is_open: np.ndarray, lines: int) -> np.ndarray:
+        """Which nodes to keep where lines would lie on top of each other, as in ladders and polytomies.
+
+        Of the tips and wedges that share one of `lines` bands, that with the oldest parent stands for all.
+        A run of branches that is left without side branches becomes one line, while its age hardly changes.
+        """
+        tree, ends = self.tree, drawn[~is_open[drawn]]
+        ends = ends[np.argsort(-tree.ages[self.parents[ends]], kind="stable")]
+        _, firsts = np.unique(self.first_rows[ends] * lines // tree.n_tips, return_index=True)
+        ends = np.concatenate([ends[firsts], ends[self.sizes[ends] * lines > tree.n_tips]])
+        periods = (tree.ages * (lines / tree.root_age)).astype(int)
+        open_daughters = np.bincount(self.parents[:-1][is_open[:-1]], minlength=tree.n_nodes)
+        is_kept = is_open & ((open_daughters != 1) | (periods != periods[self.parents]))
+        is_kept[np.concatenate([ends, self.parents[ends], [self.root]])] = True
+        return np.asarray(is_kept)
 
     def _first_rows(self) -> np.ndarray:
         by_parent = np.lexsort((self.sizes[:-1], self.parents[:-1]))
@@ -45,16 +69,19 @@ class Layout:
             rows, above = rows + rows[above], above[above]
         return rows
 
-    def _rows(self, drawn: np.ndarray) -> np.ndarray:
+    def _rows(self, drawn: np.ndarray, is_open: np.ndarray) -> np.ndarray:
         """A node lies midway between its outer daughters."""
         rows: np.ndarray = self.first_rows + (self.sizes - 1) / 2
         low: dict[int, float] = {}
         high: dict[int, float] = {}
         for node, parent in zip(
-            [*drawn.tolist(), self.root], [*self.parents[drawn].tolist(), -1], strict=True
+            [*drawn.tolist(), self.root], [*self.joints[drawn].tolist(), -1], strict=True
         ):
             row = rows[node] = (low[node] + high[node]) / 2 if node in low else rows[node]
             low[parent], high[parent] = min(low.get(parent, row), row), max(high.get(parent, row), row)
+        is_skipped = is_open.copy()
+        is_skipped[drawn] = False
+        rows[is_skipped] = rows[self.joints[is_skipped]]
         return rows
 
     def wedge_means(self, values: np.ndarray) -> np.ndarray:
@@ -80,7 +107,7 @@ class Layout:
 
     def branch_lines(self) -> list[np.ndarray]:
         """Each runs across from its parent's row, which in a fan is an arc, and then along to its node."""
-        nodes, parents, ages = self.branches, self.parents[self.branches], self.tree.ages
+        nodes, parents, ages = self.branches, self.joints[self.branches], self.tree.ages
         starts, ends = self.rows[parents], self.rows[nodes]
         steps = np.ones(len(nodes), int)
         if self.fan:
