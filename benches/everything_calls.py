@@ -90,7 +90,7 @@ PARTS = {
     "likelihoods": Part(10_000, {
         "repr(model), model.process(params), cf.standard_set(model)": "0 passes",
         "repr(cf.MuHiSSE(hidden=8, sampling=0.5).vary('birth', cf.Epochs([1, 2, 3])))": "0 passes",
-        "repr(cf.GeoHiSSE('ABCD', sampling=0.5)), repr(cf.ClaSSE('abcdef', sampling=0.5))": "0 passes",
+        "repr(cf.GeoHiSSE([*'ABCD'], sampling=0.5)), repr(cf.ClaSSE([*'abcdef'], sampling=0.5))": "0 passes",
         "cf.Likelihood(model, tree, traits)(params)": "3 passes + 1 likelihood",
         "[lik(params) for _ in range(20)]": "20 kernels",
         "[lik.value_and_grad(params) for _ in range(5)]": "20 likelihoods",
@@ -161,7 +161,7 @@ PARTS = {
     }),
     "simulation": Part(30_000, {
         "cf.simulate(process, tips=tree.n_tips, seed=1).traits": "10 passes",
-        "cf.simulate(process, tree, seed=1).traits": "3 passes + 30 likelihoods",
+        "cf.simulate(process, like=tree, seed=1).traits": "10 passes",
         "cf.simulate(cf.Process(['a', 'b'], transitions=0.1), tree, history=True, seed=1).history":
             "5 passes",
         "list(cf.simulate_many(process, 10, tips=tree.n_tips // 10, seed=1))": "10 passes",
@@ -170,11 +170,14 @@ PARTS = {
         "cf.simulate_regimes(age=40, shift_rate=0.003, birth_prior=0.3, death_prior=0.1, seed=1).shifts":
             "10 passes",
     }),
+    "tree_plots": Part(100_000, {
+        "drawn(cf.plot.tree(tree, traits=traits))": "2 figures + 3 passes",
+        "drawn(cf.plot.tree(tree, tree.ages, layout='fan'))": "2 figures + 3 passes",
+        "drawn(cf.plot.lineages([tree] * 5))": "1 figure + 5 passes",
+    }, every_shape=True),
     "plots": Part(1_000, {
-        "drawn(cf.plot.tree(tree, traits=traits))": "2 figures",
         "drawn(cf.plot.tree(fit))": "2 figures + 30 likelihoods",
         "drawn(cf.plot.tree(fit, 'net', layout='fan'))": "2 figures + 30 likelihoods",
-        "drawn(cf.plot.lineages([tree] * 20))": "1 figure + 20 passes",
         "drawn(cf.plot.rates_through_time(fit))": "3 figures + 200 likelihoods",
         "drawn(cf.plot.estimates(fit.intervals(method='wald')))": "3 figures + 100 likelihoods",
         "drawn(cf.plot.profile(fit, fit.names[0]))": "1 figure + 1000 likelihoods",
