@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::grid::Buckets;
 use super::series::{Generator, Series, Stop};
 use super::structure::Slot;
 use super::survival::{Segment, SurvivalTables, TABLE_LIMIT, check_size};
@@ -10,7 +11,7 @@ use super::{Accuracy, Grid, Structure, Survival};
 use crate::error::Result;
 use crate::process::Process;
 use crate::vector::algebra::{Window, add, is_in_range, largest_magnitude};
-use crate::vector::{Lanes, Pack, Real, Space, vectorized};
+use crate::vector::{Bundle, Lanes, Packed, Real, Space, parts, vectorized};
 use crate::workers::Workers;
 
 /// What a node needs of its cell, in one cache line.
@@ -52,7 +53,7 @@ pub struct CellTables<L: Lanes> {
     pub generators: Vec<L>,
     pub tips: Vec<L>,
     /// By cell and power, the coefficient of the rise and then that of the fall.
-    pub matrices: Vec<L::Pack>,
+    pub matrices: Vec<L>,
     pub transfers: Vec<L>,
 }
 
@@ -67,40 +68,56 @@ pub struct Flow<'a, S: Space> {
     pub(super) kinds: usize,
     /// By bucket, the youngest cell that reaches it.
     first_cell: Vec<u32>,
+    buckets: Buckets,
     pub(super) accuracy: Accuracy,
 }
 
 #[derive(Clone, Copy)]
 pub struct Locator<'a> {
-    cells: &'a [Cell],
+    pub(super) cells: &'a [Cell],
     first_cell: &'a [u32],
+    buckets: Buckets,
 }
 
 impl Locator<'_> {
     /// The cell that holds an age.
     #[inline(always)]
     pub fn cell(self, age: f64, bucket: u16) -> usize {
-        let mut cell = self.first_cell[bucket as usize] as usize;
-        cell += usize::from(self.cells[cell].end <= age);
-        if self.cells[cell].end <= age {
-            let candidates = &self.cells[cell..self.first_cell[bucket as usize + 1] as usize];
-            cell += candidates.partition_point(|cell| cell.end <= age);
-        }
-        cell
+        let cell = self.first_cell[bucket as usize] as usize;
+        if age < self.cells[cell].end { cell } else { self.search(age, bucket) }
+    }
+
+    /// The same for an age that is likely to be in the cell `guess`.
+    #[inline(always)]
+    pub fn cell_from(self, age: f64, guess: usize) -> usize {
+        let cell = &self.cells[guess];
+        if cell.start <= age && age < cell.end { guess } else { self.cell(age, self.buckets.of(age) as u16) }
+    }
+
+    #[cold]
+    #[inline(always)]
+    fn search(self, age: f64, bucket: u16) -> usize {
+        let [first, last] = [0, 1].map(|next| self.first_cell[bucket as usize + next] as usize);
+        first + self.cells[first..last].partition_point(|cell| cell.end <= age)
     }
 }
+
+/// With a single sum for a kind of tip, each tip would wait on the one before.
+pub(super) const TIP_SUMS: usize = 4;
 
 /// Derivatives for all the numbers of a flow.
 pub struct FlowGradient<S: Space> {
     pub survival: SurvivalTables<S>,
     pub cells: CellTables<S::Lanes>,
+    /// With matrices: several sums for each vector of `cells.tips`.
+    pub tip_sums: Vec<S::Lanes>,
 }
 
 impl<S: Space> FlowGradient<S> {
-    fn tables(&mut self) -> [&mut Vec<S::Lanes>; 6] {
+    fn tables(&mut self) -> [&mut Vec<S::Lanes>; 8] {
         let SurvivalTables { rates, terms, generators: slopes, .. } = &mut self.survival;
-        let CellTables { generators, tips, transfers, .. } = &mut self.cells;
-        [rates, terms, slopes, generators, tips, transfers]
+        let CellTables { generators, tips, matrices, transfers } = &mut self.cells;
+        [rates, terms, slopes, generators, tips, matrices, transfers, &mut self.tip_sums]
     }
 
     pub fn absorb(&mut self, space: S, mut other: Self) {
@@ -108,7 +125,6 @@ impl<S: Space> FlowGradient<S> {
             for (sum, term) in self.tables().into_iter().zip(other.tables()) {
                 add(sum, term);
             }
-            add(&mut self.cells.matrices, &other.cells.matrices);
         });
         for (sum, term) in self.survival.constants.iter_mut().zip(other.survival.constants) {
             *sum += term;
@@ -136,7 +152,7 @@ impl<'a, S: Space> Flow<'a, S> {
         let tables = CellTables {
             generators: Vec::with_capacity(capacity(2 * space.lanes())),
             tips: Vec::with_capacity(cells * tips.len()),
-            matrices: Vec::with_capacity(capacity(if with_matrices { space.square() } else { 0 })),
+            matrices: Vec::with_capacity(capacity(if with_matrices { 2 * space.square() } else { 0 })),
             transfers: Vec::new(),
         };
         let mut flow = Self {
@@ -147,18 +163,19 @@ impl<'a, S: Space> Flow<'a, S> {
             tables,
             transfers: None,
             kinds: tips.len() / space.lanes(),
-            first_cell: Vec::with_capacity(grid.buckets + 1),
+            first_cell: Vec::with_capacity(grid.buckets.count + 1),
+            buckets: grid.buckets,
             accuracy: accuracy.shared_by(grid.edges as f64 + 0.05 * crossings),
         };
         vectorized!(space, { flow.cut(grid, with_matrices) })?;
-        flow.transfers = with_matrices.then(|| Transfers::new(flow.cells.len()));
+        flow.transfers = with_matrices.then(|| Transfers::new(space, flow.cells.len(), grid.edges));
         vectorized!(space, { flow.fill(tips, workers) })?;
         Ok(flow)
     }
 
     #[inline(always)]
     pub fn locator(&self) -> Locator<'_> {
-        Locator { cells: &self.cells, first_cell: &self.first_cell }
+        Locator { cells: &self.cells, first_cell: &self.first_cell, buckets: self.buckets }
     }
 
     /// Without matrices: each cell, with the series of the shared tips in it.
@@ -182,6 +199,15 @@ impl<'a, S: Space> Flow<'a, S> {
             kept &= is_in_range(self.space, &[self.space.splat(largest_magnitude(vector))]);
         }
         kept
+    }
+
+    #[inline(always)]
+    pub fn keeps_bundles(&self, bundles: &[Packed<S>]) -> bool {
+        if self.accuracy.negligible == 0.0 {
+            is_in_range(Bundle(self.space), bundles)
+        } else {
+            self.keeps(parts::<S>(bundles))
+        }
     }
 
     /// Whether the flow's own numbers are far enough from underflow.
@@ -242,7 +268,7 @@ impl<'a, S: Space> Flow<'a, S> {
                 let Accuracy { tolerance, negligible } = self.accuracy;
                 let stop =
                     Stop::Within { tolerance, negligible, at_least: self.survival.powers(segment.epoch) + 1 };
-                let reached = grid.bucket(end).min(grid.buckets - 1) + 1;
+                let reached = grid.bucket(end).min(grid.buckets.count - 1) + 1;
                 self.first_cell.resize(reached, self.cells.len() as u32);
                 let norm = segment.norm * (end - start) / (segment.end - segment.start);
                 self.sources.push(Source { segment: index, norm, pulse: segment.pulse, generator, stop });
@@ -251,7 +277,7 @@ impl<'a, S: Space> Flow<'a, S> {
             }
             check_size::<S>(self.tables.generators.len())?;
         }
-        self.first_cell.resize(grid.buckets + 1, self.cells.len() as u32 - 1);
+        self.first_cell.resize(grid.buckets.count + 1, self.cells.len() as u32 - 1);
         Ok(())
     }
 
@@ -290,9 +316,10 @@ impl<'a, S: Space> Flow<'a, S> {
             cells: CellTables {
                 generators: blank(&cells.generators),
                 tips: blank(&cells.tips),
-                matrices: vec![Pack::pack(&[self.space.zero(); 4]); cells.matrices.len()],
+                matrices: blank(&cells.matrices),
                 transfers: blank(&cells.transfers),
             },
+            tip_sums: vec![self.space.zero(); self.transfers.map_or(0, |_| TIP_SUMS * cells.tips.len())],
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Working out what each cell holds: its rise and fall, the flow over all of it, and the shared tips.
 
-use super::cells::{BACKWARDS, window};
+use super::cells::{BACKWARDS, TIP_SUMS, window};
 use super::series::{Generator, Stop};
 use super::survival::check_size;
 use super::{Flow, FlowGradient};
 use crate::error::Result;
-use crate::vector::algebra::{add_outer, add_transposed, identity, multiply, transpose};
-use crate::vector::{Pack, Packed, Space, vectorized};
+use crate::vector::algebra::{add, add_outer, add_transposed, append, identity, multiply, transpose};
+use crate::vector::{Space, vectorized};
 use crate::workers::Workers;
 
 /// Room for the work on one cell.
@@ -17,10 +17,6 @@ struct Rooms<L> {
     terms: [Vec<L>; 2],
     terms_bar: [Vec<L>; 2],
     whole: Vec<L>,
-    /// One coefficient of the rise, and that of the fall.
-    both: Vec<L>,
-    /// How many coefficients the cell before had.
-    count: usize,
 }
 
 impl<L: Copy> Rooms<L> {
@@ -31,9 +27,7 @@ impl<L: Copy> Rooms<L> {
             generator_bar: empty(),
             terms: [empty(), empty()],
             terms_bar: [empty(), empty()],
-            both: whole.repeat(2),
             whole,
-            count: 0,
         }
     }
 }
@@ -117,39 +111,28 @@ impl<S: Space> Flow<'_, S> {
             needed = length.needed.max(needed);
         }
         // The whole cell took all terms, since an edge may cross many cells. Fewer do for its two ends.
-        let (mut count, first) = (needed.next_multiple_of(2), self.tables.matrices.len());
-        if count + 2 == rooms.count {
-            // Two terms cost less than a loop whose length keeps changing.
-            count += 2;
-        }
-        rooms.count = count;
+        let (count, first) = (needed, self.tables.matrices.len());
         for terms in &mut rooms.terms {
             terms.resize(count * space.square(), space.zero());
         }
         transpose(space, &mut rooms.terms[1]);
-        let (size, both) = (Packed::<S>::SIZE, &mut rooms.both[..2 * space.square()]);
         for power in 0..count {
-            space.matrix_mut(both, 0).copy_from_slice(space.matrix(&rooms.terms[0], power));
-            space.matrix_mut(both, 1).copy_from_slice(space.matrix(&rooms.terms[1], power));
-            for place in 0..both.len() / size {
-                self.tables.matrices.push(Pack::pack(&both[place * size..]));
+            for terms in &rooms.terms {
+                let coefficient = space.matrix(terms, power);
+                append(&mut self.tables.matrices, space.square(), |lane| coefficient[lane]);
             }
         }
         self.cells[index].matrices = first..self.tables.matrices.len();
         self.sources[index].stop = Stop::After(needed);
     }
 
-    /// The inverse of how `fill_matrices` packs its two series.
+    /// The inverse of how `fill_matrices` interleaves its two series.
     #[inline(always)]
-    fn unpack(&self, polynomial: &[Packed<S>], both: &mut [S::Lanes], terms: &mut [Vec<S::Lanes>; 2]) {
-        let (space, size) = (self.space, Packed::<S>::SIZE);
+    fn separate(&self, polynomial: &[S::Lanes], terms: &mut [Vec<S::Lanes>; 2]) {
+        let space = self.space;
         terms.iter_mut().for_each(Vec::clear);
-        for power in polynomial.chunks_exact(2 * space.square() / size) {
-            for (place, packed) in power.iter().enumerate() {
-                packed.unpack(&mut both[place * size..]);
-            }
-            terms[0].extend_from_slice(space.matrix(both, 0));
-            terms[1].extend_from_slice(space.matrix(both, 1));
+        for (index, coefficient) in polynomial.chunks_exact(space.square()).enumerate() {
+            append(&mut terms[index % 2], space.square(), |lane| coefficient[lane]);
         }
         transpose(space, &mut terms[1]);
     }
@@ -160,6 +143,9 @@ impl<S: Space> Flow<'_, S> {
         let mut tips_bar = space.zeros(self.kinds);
         let mut rooms = Rooms::new(space.zeros(self.transfers.map_or(0, |_| space.width())));
         vectorized!(space, {
+            for (index, sum) in bar.tip_sums.chunks_exact(lanes).enumerate() {
+                add(space.vector_mut(&mut bar.cells.tips, index / TIP_SUMS), sum);
+            }
             if let Some(transfers) = self.transfers {
                 transfers.fill_back(space, &self.tables.transfers, &mut bar.cells.transfers);
             }
@@ -230,8 +216,8 @@ impl<S: Space> Flow<'_, S> {
     ) {
         let (space, series, bar) = (self.space, self.survival.series(), &mut bar.cells);
         let (range, generator) = (self.cells[index].matrices.clone(), self.sources[index].generator);
-        self.unpack(&self.tables.matrices[range.clone()], &mut rooms.both, &mut rooms.terms);
-        self.unpack(&bar.matrices[range], &mut rooms.both, &mut rooms.terms_bar);
+        self.separate(&self.tables.matrices[range.clone()], &mut rooms.terms);
+        self.separate(&bar.matrices[range], &mut rooms.terms_bar);
         let reversed = self.reverse_generator(index, &mut rooms.generator);
         rooms.generator_bar.clear();
         rooms.generator_bar.resize(rooms.generator.len(), space.zero());

@@ -10,10 +10,24 @@ pub struct Edge {
 }
 
 /// What an edge within one cell costs beyond one that crosses cells, over what a cell costs.
-const DIRECT_EDGE_PER_CELL: f64 = 0.03;
+const DIRECT_EDGE_PER_CELL: f64 = 0.012;
 /// A cell also has to be fetched once for every so many edges.
 const EDGES_PER_FETCH: f64 = 100_000.0;
 const BINS: usize = 32;
+
+/// Ages fall into buckets, narrower near the present, from which their cell is a step away.
+#[derive(Debug, Clone, Copy)]
+pub struct Buckets {
+    pub count: usize,
+    per_age: f64,
+}
+
+impl Buckets {
+    #[inline(always)]
+    pub fn of(self, age: f64) -> usize {
+        ((age * self.per_age).sqrt() * self.count as f64) as usize
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Grid {
@@ -22,8 +36,7 @@ pub struct Grid {
     pub edges: usize,
     pub total_length: f64,
     pub typical_length: f64,
-    /// Ages fall into buckets, narrower near the present, from which their cell is a step away.
-    pub buckets: usize,
+    pub buckets: Buckets,
     /// False to take the direct action on every edge, whatever it costs.
     pub allows_matrices: bool,
     /// How many cells the edges would like below the top of each bin of ages.
@@ -57,7 +70,7 @@ impl Grid {
             let cells = (cost * count as f64 * width / (2.0 * typical_length)).sqrt();
             cells_below[bin + 1] = cells_below[bin] + cells.min(cost * count as f64);
         }
-        let buckets = (edges / 4).clamp(64, 4096);
+        let buckets = Buckets { count: (edges / 4).clamp(64, 1024), per_age: 1.0 / horizon };
         Self { horizon, edges, total_length, typical_length, buckets, allows_matrices: true, cells_below }
     }
 
@@ -66,7 +79,7 @@ impl Grid {
     }
 
     pub fn bucket(&self, age: f64) -> usize {
-        ((age / self.horizon).sqrt() * self.buckets as f64) as usize
+        self.buckets.of(age)
     }
 
     /// How many cells the edges would like below an age.

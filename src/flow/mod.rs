@@ -16,6 +16,7 @@ mod curve;
 mod direct;
 mod fill;
 mod grid;
+mod matrices;
 mod neighbours;
 mod segment;
 mod series;
@@ -30,6 +31,7 @@ pub use course::{Course, Point, Stays};
 pub use curve::{SurvivalPiece, survival_curve};
 pub use direct::Walk;
 pub use grid::{Edge, Grid};
+pub use matrices::Powers;
 pub use structure::Structure;
 pub use survival::{RATE_TIMES_AGE_LIMIT, Survival};
 

@@ -1,7 +1,7 @@
 //! The series of the survival probability on one segment of age, and its derivative.
 
 use super::series::{Generator, reciprocal};
-use super::structure::{Place, Slot};
+use super::structure::{Place, Slot, UnseenSplit};
 use super::survival::{DEGREE, Segment, Survival, SurvivalTables};
 use crate::vector::algebra::{Window, add, add_product, add_scaled, evaluate_back, scale};
 use crate::vector::{Lanes, Real, Space, entries, entries_mut};
@@ -14,12 +14,32 @@ pub struct Step<S: Space> {
     slope: Vec<S::Lanes>,
     pub shape: Generator,
     pub terms: Vec<S::Lanes>,
+    splits: Vec<Entries>,
+}
+
+/// An [`UnseenSplit`] by its places among the entries of the slots, of `p`, and of a coefficient of the slope.
+#[derive(Clone, Copy)]
+struct Entries {
+    rate: u32,
+    sister: u32,
+    target: u32,
+    is_in_bands: bool,
 }
 
 impl<S: Space> Survival<'_, S> {
     pub(super) fn new_step(&self) -> Step<S> {
         let room = || Vec::with_capacity((DEGREE + 1 + self.space.width()) * self.space.lanes());
-        Step { rates: room(), slope: room(), shape: Generator::default(), terms: room() }
+        let place = |&UnseenSplit { rate, sister, target }: &UnseenSplit| {
+            let (is_in_bands, target) = self.within_coefficient(target);
+            Entries {
+                rate: self.structure.entry(self.space, rate) as u32,
+                sister: sister as u32,
+                target: target as u32,
+                is_in_bands,
+            }
+        };
+        let splits = self.structure.unseen_splits.iter().map(place).collect();
+        Step { rates: room(), slope: room(), shape: Generator::default(), terms: room(), splits }
     }
 
     #[inline(always)]
@@ -54,11 +74,12 @@ impl<S: Space> Survival<'_, S> {
                 {
                     *slope = *slope - birth * term;
                 }
-                for split in &self.structure.unseen_splits {
-                    let rate = entries(rates)[self.structure.entry(space, split.rate)];
-                    let target = self.slope_entry(step.shape, power, split.target);
-                    entries_mut(&mut step.slope)[target] +=
-                        S::Real::from(-0.5) * rate * entries(term)[split.sister];
+                let (firsts, slope) = (self.first_entries(step.shape, power), entries_mut(&mut step.slope));
+                for split in &step.splits {
+                    slope[firsts[usize::from(split.is_in_bands)] + split.target as usize] +=
+                        S::Real::from(-0.5)
+                            * entries(rates)[split.rate as usize]
+                            * entries(term)[split.sister as usize];
                 }
             }
             let next = &mut next[..lanes];
@@ -70,15 +91,22 @@ impl<S: Space> Survival<'_, S> {
         }
     }
 
+    /// Where one coefficient of a generator starts, in its diagonal and in its bands.
     #[inline(always)]
+    fn first_entries(&self, shape: Generator, power: usize) -> [usize; 2] {
+        [power * self.space.width(), (shape.diagonal + power * self.series().band_size()) * S::Lanes::WIDTH]
+    }
+
     pub(super) fn slope_entry(&self, shape: Generator, power: usize, place: Place) -> usize {
-        let first = match place.slot {
-            Slot::Band(band) => {
-                shape.diagonal + power * self.series().band_size() + band * self.space.lanes()
-            }
-            _ => power * self.space.lanes(),
-        };
-        first * S::Lanes::WIDTH + place.state
+        let (is_in_bands, entry) = self.within_coefficient(place);
+        self.first_entries(shape, power)[usize::from(is_in_bands)] + entry
+    }
+
+    fn within_coefficient(&self, place: Place) -> (bool, usize) {
+        match place.slot {
+            Slot::Band(band) => (true, band * self.space.width() + place.state),
+            _ => (false, place.state),
+        }
     }
 
     /// Adds a multiple of `L` to a generator.
@@ -205,12 +233,13 @@ impl<S: Space> Survival<'_, S> {
                     (space.vector(&step.terms, power - lag), space.vector_mut(earlier_bar, power - lag));
                 add_product(space.vector_mut(rates_bar, birth), unseen_bar, term);
                 add_product(term_bar, unseen_bar, space.vector(rates, birth));
-                for split in &structure.unseen_splits {
+                let firsts = self.first_entries(step.shape, power);
+                for split in &step.splits {
+                    let (rate, sister) = (split.rate as usize, split.sister as usize);
                     let half = S::Real::from(-0.5)
-                        * entries(slope_bar)[self.slope_entry(step.shape, power, split.target)];
-                    let rate = structure.entry(space, split.rate);
-                    entries_mut(rates_bar)[rate] += half * entries(term)[split.sister];
-                    entries_mut(term_bar)[split.sister] += half * entries(rates)[rate];
+                        * entries(slope_bar)[firsts[usize::from(split.is_in_bands)] + split.target as usize];
+                    entries_mut(rates_bar)[rate] += half * entries(term)[sister];
+                    entries_mut(term_bar)[sister] += half * entries(rates)[rate];
                 }
             }
         }

@@ -313,7 +313,11 @@ impl<'a, S: Space> Survival<'a, S> {
             let relative = |value: S::Real| (value * factor).to_f64().abs();
             let error = relative(last[width + state]).max(0.2 * relative(last[state]));
             if error != 0.0 {
-                let ratio = error / (relative(sum) + relative(floor.into()));
+                // A fossil tip takes the chance `1 - p`, whose digits then matter as well.
+                let unseen = (1.0 - sum.to_f64()).max(1e-7);
+                let is_sure = self.structure.layout.fossils.is_some() && unseen < 0.5;
+                let ratio =
+                    error / (relative(if is_sure { unseen.into() } else { sum }) + relative(floor.into()));
                 excess = if ratio.is_nan() { f64::INFINITY } else { excess.max(ratio) };
             }
         }

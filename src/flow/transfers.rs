@@ -1,7 +1,9 @@
-//! The flow from the end of one cell to the start of another, as a product of two stored matrices.
+//! The flow from the end of one cell to the start of another.
 //!
-//! This is a disjoint sparse table. At each level the cells fall into groups, and each holds the flow
-//! between itself and the middle of its group. Two cells are on either side of one such middle.
+//! Where the cells are few beside the edges, the table is *whole*, with a matrix for each pair. Otherwise
+//! it is a disjoint sparse table, and the flow is a product of two matrices. At each level of that the cells
+//! fall into groups, and each holds the flow between itself and the middle of its group. Two cells are on
+//! either side of one such middle.
 
 use crate::vector::algebra::{
     add_outer, add_scaled, add_transposed, identity, multiply, multiply_transposed, scale,
@@ -11,16 +13,25 @@ use crate::vector::{Lanes, Space, entries};
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Transfers {
     cells: usize,
-    /// Matrices per cell: the flow over it, a bound on the terms of an edge inside it, the identity, and one
-    /// per level. That of level 0 is the inverse of the first, and leads back to the cell's own start.
+    /// Matrices per cell: the flow over it, a bound on the terms of an edge inside it, the identity, and the
+    /// flow's inverse, which leads back to the cell's own start. Then comes one per level, or per earlier cell.
     stride: usize,
+    is_whole: bool,
 }
 
-const LEVELS: usize = 3;
+const INVERSE: usize = 3;
+/// The most numbers in a whole table. A larger one would not stay in a cache.
+const LARGEST_WHOLE: usize = 1 << 18;
 
 impl Transfers {
-    pub fn new(cells: usize) -> Self {
-        Self { cells, stride: LEVELS + level(0, cells - 1) + 1 }
+    pub fn new<S: Space>(space: S, cells: usize, edges: usize) -> Self {
+        let is_whole = cells * cells * space.width().pow(2) <= LARGEST_WHOLE.min(edges * space.width());
+        Self { cells, stride: INVERSE + if is_whole { cells } else { level(0, cells - 1) + 1 }, is_whole }
+    }
+
+    #[inline(always)]
+    pub fn is_whole(self) -> bool {
+        self.is_whole
     }
 
     fn matrices(self) -> usize {
@@ -40,14 +51,20 @@ impl Transfers {
 
     #[inline(always)]
     fn inverse(self, cell: usize) -> usize {
-        self.whole(cell) + LEVELS
+        self.whole(cell) + INVERSE
     }
 
-    /// The two matrices, in the order of use, that lead from the end of one cell to the start of a later
-    /// one, or to its own.
+    /// In a whole table: the matrix that leads from the end of one cell to the start of a later one, or to
+    /// its own.
+    #[inline(always)]
+    pub fn between(self, from: usize, to: usize) -> usize {
+        self.inverse(to) + to - from
+    }
+
+    /// In a sparse table: the two matrices that do so, in the order of use.
     #[inline(always)]
     pub fn route(self, from: usize, to: usize) -> (usize, usize) {
-        let place = LEVELS + level(from, to);
+        let place = INVERSE + level(from, to);
         (self.whole(from) + place, self.whole(to) + place - usize::from(from == to))
     }
 
@@ -59,8 +76,17 @@ impl Transfers {
     /// `[product, left, right]`, in an order in which they can be worked out.
     fn products(self) -> Vec<[usize; 3]> {
         let mut products = Vec::with_capacity(self.matrices());
-        for level in 1..self.stride - LEVELS {
-            let (half, at) = (1 << (level - 1), |cell| self.whole(cell) + LEVELS + level);
+        if self.is_whole {
+            for to in 2..self.cells {
+                products
+                    .extend((0..to - 1).map(|from| {
+                        [self.between(from, to), self.whole(to - 1), self.between(from, to - 1)]
+                    }));
+            }
+            return products;
+        }
+        for level in 1..self.stride - INVERSE {
+            let (half, at) = (1 << (level - 1), |cell| self.whole(cell) + INVERSE + level);
             for middle in (half..self.cells).step_by(2 * half) {
                 let (below, above) = (middle - half..middle - 1, middle + 1..self.cells.min(middle + half));
                 products.extend(above.map(|to| [at(to), self.whole(to - 1), at(to - 1)]));

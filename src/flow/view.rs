@@ -2,14 +2,12 @@
 //!
 //! A node takes the rise and the fall at its own age, so it looks at one cell, and once.
 
-use super::cells::Cell;
+use super::cells::{Locator, TIP_SUMS};
+use super::matrices::Matrices;
 use super::transfers::Transfers;
 use super::{Flow, FlowGradient, Spot};
 use crate::vector::algebra::{add, add_scaled, largest_magnitude, multiply, multiply_transposed};
-use crate::vector::{Lanes, Pack, Packed, Space};
-
-/// How many registers of the two matrices are worked on at once.
-const TILE: usize = 8;
+use crate::vector::{Bundle, Lanes, Space};
 
 /// How many times larger than an entry the terms that made it may be.
 const MOST_CANCELLATION: f64 = 200.0;
@@ -19,12 +17,12 @@ const MOST_CANCELLATION: f64 = 200.0;
 pub struct View<'a, S: Space> {
     pub space: S,
     pub has_matrices: bool,
-    cells: &'a [Cell],
-    polynomials: &'a [Packed<S>],
+    pub locator: Locator<'a>,
+    polynomials: &'a [S::Lanes],
     tips: &'a [S::Lanes],
     kinds: usize,
     table: &'a [S::Lanes],
-    transfers: Transfers,
+    pub transfers: Transfers,
     negligible: f64,
 }
 
@@ -34,7 +32,7 @@ impl<S: Space> Flow<'_, S> {
         View {
             space: self.space,
             has_matrices: self.transfers.is_some(),
-            cells: &self.cells,
+            locator: self.locator(),
             polynomials: &self.tables.matrices,
             tips: &self.tables.tips,
             kinds: self.kinds,
@@ -45,84 +43,18 @@ impl<S: Space> Flow<'_, S> {
     }
 }
 
-impl<S: Space> View<'_, S> {
+impl<'a, S: Space> View<'a, S> {
     /// The share of its cell that lies below an age.
     #[inline(always)]
     fn part(&self, spot: Spot) -> S::Lanes {
-        let cell = &self.cells[spot.cell];
+        let cell = &self.locator.cells[spot.cell];
         self.space.of((spot.age - cell.start) * cell.per_width)
     }
 
-    /// How many registers the two matrices take, and how many make a tile.
     #[inline(always)]
-    fn registers(&self) -> (usize, usize) {
-        let registers = 2 * self.space.square() / Packed::<S>::SIZE;
-        (registers, registers.min(TILE))
-    }
-
-    /// Where the polynomials are taken, for each register of a tile. A fall runs from the older end.
-    #[inline(always)]
-    fn arguments(&self, spot: Spot, first: usize) -> [Packed<S>; TILE] {
-        let (below, size) = (self.part(spot), Packed::<S>::SIZE);
-        let (above, mut arguments) = (self.space.of(1.0) - below, [Pack::pack(&[below; 4]); TILE]);
-        for (index, argument) in arguments[..self.registers().1].iter_mut().enumerate() {
-            let mut lanes = [below; 4];
-            for (lane, value) in lanes.iter_mut().enumerate() {
-                *value = if (first + index) * size + lane < self.space.square() { below } else { above };
-            }
-            *argument = Pack::pack(&lanes);
-        }
-        arguments
-    }
-
-    /// Writes the rise at an age, and then the fall.
-    #[inline(always)]
-    pub fn matrices(&self, spot: Spot, out: &mut [S::Lanes]) {
-        let (registers, tile) = self.registers();
-        for first in 0..registers / tile {
-            let (first, at) = (first * tile, self.arguments(spot, first * tile));
-            let mut sums = [Packed::<S>::pack(&[self.space.zero(); 4]); TILE];
-            let mut rest = &self.polynomials[self.cells[spot.cell].matrices.clone()];
-            // Two powers at a time halve the chain of dependent operations.
-            while let Some(start) = rest.len().checked_sub(2 * registers) {
-                let terms;
-                (rest, terms) = rest.split_at(start);
-                for index in 0..tile {
-                    let both = terms[registers + first + index].times_plus(at[index], terms[first + index]);
-                    sums[index] = sums[index].times_plus(at[index] * at[index], both);
-                }
-            }
-            for (index, sum) in sums[..tile].iter().enumerate() {
-                sum.unpack(&mut out[(first + index) * Packed::<S>::SIZE..]);
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub fn matrices_back(&self, spot: Spot, out_bar: &[S::Lanes], polynomials_bar: &mut [Packed<S>]) {
-        let (registers, tile) = self.registers();
-        let polynomial_bar = &mut polynomials_bar[self.cells[spot.cell].matrices.clone()];
-        for first in 0..registers / tile {
-            let (first, at) = (first * tile, self.arguments(spot, first * tile));
-            let mut scaled = at;
-            for (index, scaled) in scaled[..tile].iter_mut().enumerate() {
-                *scaled = Pack::pack(&out_bar[(first + index) * Packed::<S>::SIZE..]);
-            }
-            for terms_bar in polynomial_bar.chunks_exact_mut(2 * registers) {
-                for index in 0..tile {
-                    let (even, odd) = (first + index, registers + first + index);
-                    terms_bar[even] += scaled[index];
-                    terms_bar[odd] = scaled[index].times_plus(at[index], terms_bar[odd]);
-                    scaled[index] = scaled[index] * (at[index] * at[index]);
-                }
-            }
-        }
-    }
-
-    /// The two matrices that lead from the end of the cell `from` to the start of the cell `to`.
-    #[inline(always)]
-    pub fn route(&self, from: usize, to: usize) -> (usize, usize) {
-        self.transfers.route(from, to)
+    pub fn matrices(&self, cell: usize) -> Matrices<'a, S> {
+        let cell = &self.locator.cells[cell];
+        Matrices { bundle: Bundle(self.space), cell, polynomials: &self.polynomials[cell.matrices.clone()] }
     }
 
     /// Takes a derivative from the start of a cell to the present.
@@ -130,40 +62,26 @@ impl<S: Space> View<'_, S> {
     pub fn back_to_present(&self, cell: usize, value_bar: &mut [S::Lanes], rooms: [&mut [S::Lanes]; 2]) {
         let [between_bar, fallen_bar] = rooms;
         if cell > 0 {
-            self.transfer_back(self.route(0, cell), value_bar, between_bar, fallen_bar);
-            multiply_transposed(
-                self.space,
-                self.space.matrix(self.table, self.transfers.whole(0)),
-                fallen_bar,
-                value_bar,
-            );
+            if self.transfers.is_whole() {
+                multiply_transposed(
+                    self.space,
+                    self.transfer(self.transfers.between(0, cell)),
+                    value_bar,
+                    fallen_bar,
+                );
+            } else {
+                let (first, second) = self.transfers.route(0, cell);
+                multiply_transposed(self.space, self.transfer(second), value_bar, between_bar);
+                multiply_transposed(self.space, self.transfer(first), between_bar, fallen_bar);
+            }
+            multiply_transposed(self.space, self.transfer(self.transfers.whole(0)), fallen_bar, value_bar);
         }
     }
 
+    /// A matrix of a route.
     #[inline(always)]
-    pub fn transfer(
-        &self,
-        route: (usize, usize),
-        fallen: &[S::Lanes],
-        between: &mut [S::Lanes],
-        entering: &mut [S::Lanes],
-    ) {
-        let space = self.space;
-        multiply(space, space.matrix(self.table, route.0), fallen, between);
-        multiply(space, space.matrix(self.table, route.1), between, entering);
-    }
-
-    #[inline(always)]
-    pub fn transfer_back(
-        &self,
-        route: (usize, usize),
-        entering_bar: &[S::Lanes],
-        between_bar: &mut [S::Lanes],
-        fallen_bar: &mut [S::Lanes],
-    ) {
-        let space = self.space;
-        multiply_transposed(space, space.matrix(self.table, route.1), entering_bar, between_bar);
-        multiply_transposed(space, space.matrix(self.table, route.0), between_bar, fallen_bar);
+    pub fn transfer(&self, index: usize) -> &[S::Lanes] {
+        self.space.matrix(self.table, index)
     }
 
     /// An edge inside one cell has to go back through it. Whether every entry came out with enough digits.
@@ -176,7 +94,7 @@ impl<S: Space> View<'_, S> {
         room: &mut [S::Lanes],
     ) -> bool {
         let space = self.space;
-        multiply(space, space.matrix(self.table, self.transfers.bound(cell)), fallen, room);
+        multiply(space, self.transfer(self.transfers.bound(cell)), fallen, room);
         let floor = if S::SMALL {
             space.zero()
         } else {
@@ -196,21 +114,24 @@ impl<S: Space> View<'_, S> {
         self.space.vector(self.tips, cell * self.kinds + kind)
     }
 
+    /// Neighbouring tips should differ in `turn`.
     #[inline(always)]
     pub fn entering_tip_back(
         &self,
-        kind: usize,
-        cell: usize,
+        (kind, cell, turn): (usize, usize, usize),
         entering_bar: &[S::Lanes],
-        tips_bar: &mut [S::Lanes],
+        sums_bar: &mut [S::Lanes],
     ) {
-        add(self.space.vector_mut(tips_bar, cell * self.kinds + kind), entering_bar);
+        add(
+            self.space.vector_mut(sums_bar, (cell * self.kinds + kind) * TIP_SUMS + turn % TIP_SUMS),
+            entering_bar,
+        );
     }
 
     /// Without matrices: a shared kind of tip, carried up to an age.
     #[inline(always)]
     pub fn tip(&self, kind: usize, spot: Spot, out: &mut [S::Lanes]) {
-        let (cell, lanes, at) = (&self.cells[spot.cell], self.space.lanes(), self.part(spot));
+        let (cell, lanes, at) = (&self.locator.cells[spot.cell], self.space.lanes(), self.part(spot));
         out.fill(self.space.zero());
         for term in self.tips[cell.tips.clone()].rchunks_exact(self.kinds * lanes) {
             for (out, &term) in out.iter_mut().zip(&term[kind * lanes..]) {
@@ -223,8 +144,8 @@ impl<S: Space> View<'_, S> {
     pub fn tip_back(&self, kind: usize, spot: Spot, out_bar: &[S::Lanes], bar: &mut FlowGradient<S>) {
         let (space, at) = (self.space, self.part(spot));
         let mut power = space.of(1.0);
-        for term_bar in
-            bar.cells.tips[self.cells[spot.cell].tips.clone()].chunks_exact_mut(self.kinds * space.lanes())
+        for term_bar in bar.cells.tips[self.locator.cells[spot.cell].tips.clone()]
+            .chunks_exact_mut(self.kinds * space.lanes())
         {
             add_scaled(space.vector_mut(term_bar, kind), out_bar, power);
             power = power * at;

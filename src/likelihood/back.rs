@@ -3,20 +3,22 @@
 //! The derivative of the log-likelihood for a node's vector is the likelihood of all that lies outside the
 //! node's clade. So the one pass gives both the gradient and the marginal states.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use super::carrier::{Carrier, Ports, spot};
+use super::carrier::{Carrier, Inputs, clear_last};
+use super::carrier_back::InputsBar;
 use super::evaluation::{Class, ClassGradient};
 use super::nodes::Join;
-use super::schedule::{Block, SHARED};
+use super::schedule::Block;
 use super::solution::Vectors;
 use super::steps::{Action, NONE};
 use super::tape::{Tape, make_room};
 use crate::error::Result;
-use crate::vector::algebra::{add, dot, multiply_transposed, scale};
-use crate::vector::{Real, Room, Space, entries, vectorized};
+use crate::vector::algebra::{dot, multiply_transposed, scale};
+use crate::vector::{
+    Bundle, MOST_PARTS, Pack, Packed, Real, Room, Space, entries, parts, parts_mut, vectorized,
+};
 use crate::workers::Workers;
 
 /// The bits of a float for each node and state. Threads write to different nodes.
@@ -38,7 +40,7 @@ pub struct Returner<'a, S: Space> {
     /// By task: the derivative for its fallen vector, or for that at its node if it was taken from there.
     tasks_bar: Vec<S::Lanes>,
     /// By task of a batch: the derivative for the vector that it made.
-    made_bar: Vec<S::Lanes>,
+    made_bar: Vec<Packed<S>>,
     rates: Vec<S::Lanes>,
     rates_bar: Vec<S::Lanes>,
 }
@@ -66,128 +68,132 @@ impl<'a, S: Space> Returner<'a, S> {
         workers: &Workers,
     ) -> Result<Vec<S::Lanes>> {
         let (class, space) = (self.class, self.class.flow.space);
-        make_room(&mut self.tasks_bar, block.tasks.len() * space.lanes(), space.zero());
-        make_room(&mut self.made_bar, block.largest_batch * space.lanes(), space.zero());
+        make_room(&mut self.tasks_bar, (block.tasks() + MOST_PARTS) * space.lanes(), space.zero());
+        make_room(
+            &mut self.made_bar,
+            Bundle::<S>::needed(block.largest_batch) * space.lanes(),
+            Bundle(space).zero(),
+        );
         for (index, &task) in block.exports.iter().enumerate() {
             let message_bar = space.vector(messages_bar, block.first_message + index);
             space.vector_mut(&mut self.tasks_bar, task as usize).copy_from_slice(message_bar);
         }
-        let mut carrier = Carrier::new(&class.flow, &block.tasks, block.largest_batch);
-        let (mut ports_bar, mut imports_bar) =
-            (Ports::new(space, block.largest_batch), space.zeros(block.imports));
-        tape.fetch(space, &block.tasks);
+        let (mut carrier, mut inputs_bar) = (Carrier::new(&class.flow, block), InputsBar::new(space, block));
+        let mut imports_bar = space.zeros(block.imports);
+        tape.fetch(space, block);
         vectorized!(space, {
-            for whole in block.batches.iter().rev() {
-                let batch = &whole.tasks;
-                class.pace(batch, workers)?;
-                carrier.gather(whole, tape);
-                carrier.recall(batch.start, tape);
-                self.fall_back((block, batch, tape), &carrier.matrices);
-                self.act_back(
-                    (block, batch, tape),
-                    (&carrier.ports.arrived, &mut ports_bar.arrived),
-                    &mut imports_bar,
-                );
+            for batch in block.batches.iter().rev() {
+                class.pace(&batch.tasks, workers)?;
+                carrier.gather(batch, tape);
+                carrier.recall(tape);
+                self.fall_back(&carrier, tape);
+                self.act_back(&carrier, &mut inputs_bar.arrived, &mut imports_bar);
                 if let Record::Vectors(vectors) = self.record {
-                    self.record_edges(
-                        vectors,
-                        (block, batch, tape),
-                        &carrier.ports.arrived,
-                        &ports_bar.arrived,
-                    );
+                    self.record_edges(vectors, (&carrier, tape), &inputs_bar.arrived);
                 }
                 let bar = (&mut self.bar.flow, matches!(self.record, Record::Gradient));
-                carrier.carry_back((whole, tape), (&mut ports_bar, &mut self.tasks_bar), bar);
+                carrier.carry_back(tape, (&mut inputs_bar, &mut self.tasks_bar), bar);
                 if let Record::Marginals(marginals) = self.record {
-                    self.record_tips(marginals, (block, batch, tape), &mut carrier, &mut ports_bar);
+                    self.record_tips(marginals, &mut carrier, &mut inputs_bar);
                 }
             }
             Ok(imports_bar)
         })
     }
 
-    /// Fills `made_bar`.
+    /// Fills `made_bar`, and leaves in `tasks_bar` only the derivatives for fallen vectors of this batch.
     #[inline(always)]
-    fn fall_back(&mut self, (block, batch, tape): Place<S>, matrices: &[S::Lanes]) {
-        let (space, tasks_bar, made_bar) =
-            (self.class.flow.space, &self.tasks_bar[..], &mut self.made_bar[..]);
-        for (index, task) in batch.clone().enumerate() {
-            let (task_bar, below_bar) = (space.vector(tasks_bar, task), space.vector_mut(made_bar, index));
-            if tape.is_direct[task] {
+    fn fall_back(&mut self, carrier: &Carrier<S>, tape: &Tape<S>) {
+        let (space, size, batch) = (self.class.flow.space, Bundle::<S>::SIZE, &carrier.batch.tasks);
+        let (bundle, count, matrices) = (Bundle(space), carrier.bundles(), &carrier.matrices[..]);
+        let (tasks_bar, made_bar) =
+            (&mut self.tasks_bar[batch.start * space.lanes()..], &mut self.made_bar[..count * space.lanes()]);
+        let (factors, is_direct) =
+            (&tape.factors[batch.start..][..count * size], &tape.is_direct[batch.clone()]);
+        tasks_bar[batch.len() * space.lanes()..][..size - 1].fill(space.zero());
+        let mut room = Room::<_>::new(bundle, 1);
+        for index in 0..if matrices.is_empty() { 0 } else { count } {
+            let (below_bar, mut factor) = (bundle.vector_mut(made_bar, index), [space.zero(); MOST_PARTS]);
+            for (part, factor) in factor[..size].iter_mut().enumerate() {
+                *factor = space.splat(factors[index * size + part]);
+            }
+            bundle.read(tasks_bar, index, &mut room);
+            multiply_transposed(bundle, bundle.matrix(matrices, 2 * index + 1), &room, below_bar);
+            scale(below_bar, Pack::pack(&factor));
+        }
+        if matrices.is_empty() {
+            clear_last(space, made_bar);
+        }
+        let made_bar = parts_mut::<S>(made_bar);
+        for index in 0..if is_direct.iter().fold(false, |any, &one| any | one) { batch.len() } else { 0 } {
+            if is_direct[index] {
+                let (task_bar, below_bar) =
+                    (space.vector_mut(tasks_bar, index), space.vector_mut(made_bar, index));
                 below_bar.copy_from_slice(task_bar);
-            } else {
-                multiply_transposed(space, space.matrix(matrices, 2 * index + 1), task_bar, below_bar);
+                scale(below_bar, space.splat(factors[index]));
+                task_bar.fill(space.zero());
             }
-            if let Record::Marginals(marginals) = self.record {
-                self.class.record(
-                    marginals,
-                    block.nodes[task].own,
-                    space.vector(&tape.below, task),
-                    below_bar,
-                );
+        }
+        if let Record::Marginals(marginals) = self.record {
+            for (index, task) in batch.clone().enumerate() {
+                let (inside, outside) = (space.vector(&tape.below, task), space.vector(made_bar, index));
+                self.class.record(marginals, carrier.block.nodes[task], inside, outside);
             }
-            scale(below_bar, space.splat(tape.factors[task]));
         }
     }
 
     #[inline(always)]
-    fn act_back(
-        &mut self,
-        (block, batch, tape): Place<S>,
-        (arrived, arrived_bar): (&[S::Lanes], &mut [S::Lanes]),
-        imports_bar: &mut [S::Lanes],
-    ) {
+    fn act_back(&mut self, carrier: &Carrier<S>, arrived_bar: &mut Inputs<S>, imports_bar: &mut [S::Lanes]) {
         let (class, space, survival) = (self.class, self.class.flow.space, &self.class.flow.survival);
-        let (tasks, cells, lanes) = (&block.tasks[batch.clone()], &tape.cells[batch.clone()], space.lanes());
-        let (made_bar, rates_bar, bar) = (&mut self.made_bar[..], &mut self.rates_bar[..], &mut self.bar);
-        let is_join = tasks[0].action == Action::Join;
-        if let Some(rates) = class.plain_rates().filter(|_| is_join) {
-            let mut births_bar = Room::<S>::new(space, 1);
-            for index in 0..tasks.len() {
-                let daughters_bar = &mut arrived_bar[2 * index * lanes..][..2 * lanes];
-                Join::at(space, &[], rates, arrived, index).back(
-                    space.vector(made_bar, index),
-                    daughters_bar,
-                    &mut births_bar,
-                );
+        let (rates_bar, bar, [left_bar, right_bar]) =
+            (&mut self.rates_bar[..], &mut self.bar, arrived_bar.sides_mut(carrier.batch));
+        let (batch, arrived) = (carrier.batch, carrier.arrived.sides(carrier.batch));
+        if let Some(splits) = class.splits.as_ref().filter(|_| batch.action == Action::Join) {
+            splits.back((arrived, &self.made_bar), [left_bar, right_bar], rates_bar);
+            if !survival.structure.layout.is_mk() {
+                survival.event_rates_back(0, 0.0, rates_bar, &mut bar.flow.survival);
             }
-            add(rates_bar, &births_bar);
+            rates_bar.fill(space.zero());
         } else {
-            for (index, task) in tasks.iter().enumerate() {
-                let (out_bar, spot) = (space.vector_mut(made_bar, index), spot(tasks, cells, index));
-                let inputs_bar = &mut arrived_bar[2 * index * lanes..][..2 * lanes];
-                inputs_bar.fill(space.zero());
-                match task.action {
+            left_bar.fill(Bundle(space).zero());
+            right_bar.fill(Bundle(space).zero());
+            let (left_bar, right_bar) = (parts_mut::<S>(left_bar), parts_mut::<S>(right_bar));
+            let (arrived, made_bar) = (arrived.map(parts::<S>), parts_mut::<S>(&mut self.made_bar));
+            for index in 0..batch.tasks.len() {
+                let (out_bar, spot) = (space.vector_mut(made_bar, index), carrier.spot(index));
+                let lineage_bar = space.vector_mut(left_bar, index);
+                match batch.action {
                     Action::Join => {
                         let rates = class.split_rates(spot, &mut self.rates);
-                        Join::at(space, &survival.structure.pairs, rates, arrived, index)
-                            .back(out_bar, inputs_bar, rates_bar);
-                        if class.steady_rates.is_none() {
-                            survival.event_rates_back(
-                                class.flow.epoch(spot.cell),
-                                spot.age,
-                                rates_bar,
-                                &mut bar.flow.survival,
-                            );
-                            rates_bar.fill(space.zero());
-                        }
+                        Join::at(space, &survival.structure.pairs, rates, arrived, index).back(
+                            out_bar,
+                            [lineage_bar, space.vector_mut(right_bar, index)],
+                            rates_bar,
+                        );
+                        survival.event_rates_back(
+                            class.flow.epoch(spot.cell),
+                            spot.age,
+                            rates_bar,
+                            &mut bar.flow.survival,
+                        );
+                        rates_bar.fill(space.zero());
                     }
-                    Action::Pass => inputs_bar[..lanes].copy_from_slice(out_bar),
+                    Action::Pass => lineage_bar.copy_from_slice(out_bar),
                     Action::Import => {
-                        space.vector_mut(imports_bar, batch.start + index).copy_from_slice(out_bar)
+                        space.vector_mut(imports_bar, batch.tasks.start + index).copy_from_slice(out_bar)
                     }
                     Action::Tip => class.tips.living_back(
-                        task.inputs[1] as usize,
+                        carrier.subject(index),
                         out_bar,
                         &mut bar.tips,
                         &mut bar.flow.survival.constants,
                     ),
-                    Action::Fossil => class.fossil(task, spot).back(out_bar, bar),
+                    Action::Fossil => class.fossil(carrier, index).back(out_bar, bar),
                     Action::Ancestor => {
-                        let fossil = class.fossil(task, spot);
-                        fossil.vector(&mut inputs_bar[..lanes]);
-                        for (lane, &lineage) in space.vector(arrived, 2 * index).iter().enumerate() {
-                            inputs_bar[lane] = inputs_bar[lane] * out_bar[lane];
+                        let fossil = class.fossil(carrier, index);
+                        fossil.vector(lineage_bar);
+                        for (lane, &lineage) in space.vector(arrived[0], index).iter().enumerate() {
+                            lineage_bar[lane] = lineage_bar[lane] * out_bar[lane];
                             out_bar[lane] = out_bar[lane] * lineage;
                         }
                         fossil.back(out_bar, bar);
@@ -195,31 +201,23 @@ impl<'a, S: Space> Returner<'a, S> {
                 }
             }
         }
-        if is_join && class.steady_rates.is_some() && !survival.structure.layout.is_mk() {
-            survival.event_rates_back(0, 0.0, rates_bar, &mut bar.flow.survival);
-            rates_bar.fill(space.zero());
-        }
     }
 
     fn record_edges(
         &self,
         vectors: &Mutex<Vectors<S>>,
-        (block, batch, tape): Place<S>,
-        arrived: &[S::Lanes],
-        arrived_bar: &[S::Lanes],
+        (carrier, tape): (&Carrier<S>, &Tape<S>),
+        arrived_bar: &Inputs<S>,
     ) {
-        let (class, space) = (self.class, self.class.flow.space);
+        let (class, space, Carrier { block, batch, .. }) = (self.class, self.class.flow.space, carrier);
         let mut vectors = vectors.lock().unwrap_or_else(PoisonError::into_inner);
-        for port in 0..2 * batch.len() {
-            let (task, node) =
-                (&block.tasks[batch.start + port / 2], block.nodes[batch.start + port / 2].inputs[port % 2]);
-            if node != NONE {
-                let below = match task.inputs[port % 2] {
-                    input @ SHARED.. => space.vector(class.tips.listed(), (input - SHARED) as usize),
-                    input => space.vector(&tape.below, input as usize),
-                };
-                let found = [below, space.vector(arrived, port), space.vector(arrived_bar, port)];
-                vectors.record(class, (node as usize, block.class), task.age, found);
+        for (ports, sources) in [(&batch.tips, class.tips.listed()), (&batch.edges, &tape.below)] {
+            for index in ports.clone().filter(|&index| block.port_nodes[index] != NONE) {
+                let (port, node) = (block.ports[index], block.port_nodes[index] as usize);
+                let [above, outside] =
+                    [&carrier.arrived, arrived_bar].map(|inputs| space.vector(inputs.slots(), port.slot()));
+                let found = [space.vector(sources, port.source()), above, outside];
+                vectors.record(class, (node, block.class), carrier.spot(port.task()).age, found);
             }
         }
     }
@@ -229,35 +227,25 @@ impl<'a, S: Space> Returner<'a, S> {
     fn record_tips(
         &mut self,
         marginals: &Marginals,
-        (block, batch, tape): Place<S>,
         carrier: &mut Carrier<S>,
-        ports_bar: &mut Ports<S::Lanes>,
+        inputs_bar: &mut InputsBar<S>,
     ) {
-        let (class, space) = (self.class, self.class.flow.space);
-        for side in 0..block.tasks[batch.start].action.arrivals() {
-            for (index, task) in batch.clone().enumerate() {
-                let Some(kind) = block.tasks[task].inputs[side].checked_sub(SHARED) else { continue };
-                let (node, tip) =
-                    (block.nodes[task].inputs[side], space.vector(class.tips.listed(), kind as usize));
-                if let Some(state) = class.only_states[kind as usize] {
-                    marginals[node as usize * class.states() + state]
-                        .store(1f64.to_bits(), Ordering::Relaxed);
-                } else {
-                    let top = (2 * index + side, spot(&block.tasks, &tape.cells, task));
-                    class.record(
-                        marginals,
-                        node,
-                        tip,
-                        carrier.tip_bar(top, tip, ports_bar, &mut self.bar.flow),
-                    );
-                }
+        let (class, nodes) = (self.class, &carrier.block.port_nodes[carrier.batch.tips.clone()]);
+        for (&port, &node) in carrier.tips().iter().zip(nodes) {
+            if let Some(state) = class.only_states[port.source()] {
+                marginals[node as usize * class.states() + state].store(1f64.to_bits(), Ordering::Relaxed);
+            } else {
+                let tip = class.flow.space.vector(class.tips.listed(), port.source());
+                class.record(
+                    marginals,
+                    node,
+                    tip,
+                    carrier.tip_bar(port, tip, inputs_bar, &mut self.bar.flow),
+                );
             }
         }
     }
 }
-
-/// A batch in its block.
-type Place<'p, S> = (&'p Block, &'p Range<usize>, &'p Tape<S>);
 
 impl<S: Space> Class<'_, S> {
     #[inline(always)]

@@ -1,189 +1,291 @@
-//! Carrying the inputs of a batch of tasks up their edges, and their derivatives back down.
+//! Carrying the inputs of a batch of tasks up their edges.
 //!
 //! Each factor of the flow gets its own short loop over the batch. The processor then overlaps many tasks,
-//! where one task at a time would leave it waiting on a long chain of products.
+//! where one task at a time would leave it waiting on a long chain of products. Whatever needs no look-up
+//! is done in [`Bundle`]s, and the last of a batch is filled up with zeros.
 
-use super::schedule::{BATCH, Batch, SHARED, Task};
+use std::ops::Range;
+
+use super::schedule::{BATCH, Batch, Block, Port};
 use super::tape::Tape;
-use crate::flow::{Flow, FlowGradient, Spot, Walk};
-use crate::vector::algebra::{add_outer, multiply, multiply_transposed};
-use crate::vector::{Room, Space, vectorized};
+use crate::flow::{Flow, Spot, Walk};
+use crate::vector::algebra::multiply;
+use crate::vector::{Bundle, Packed, Room, Space, parts, parts_mut, vectorized};
 
-/// Each task of a batch has two *ports*, one per input. These lists have a vector per port.
-pub struct Ports<L> {
-    /// Between the two transfers.
-    between: Vec<L>,
-    /// At the start of the task's cell.
-    entering: Vec<L>,
-    pub arrived: Vec<L>,
+/// A vector for each input of a batch, by [`Port::slot`].
+pub struct Inputs<S: Space> {
+    space: S,
+    bundles: Vec<Packed<S>>,
 }
 
-impl<L> Ports<L> {
-    pub fn new<S: Space<Lanes = L>>(space: S, batch: usize) -> Self {
-        Self {
-            between: space.zeros(2 * batch),
-            entering: space.zeros(2 * batch),
-            arrived: space.zeros(2 * batch),
+impl<S: Space> Inputs<S> {
+    pub fn new(space: S, block: &Block) -> Self {
+        Self { space, bundles: Bundle(space).zeros(2 * block.largest_batch / Bundle::<S>::SIZE) }
+    }
+
+    /// The bundles of the first inputs, and those of the second.
+    #[inline(always)]
+    pub fn sides(&self, batch: &Batch) -> [&[Packed<S>]; 2] {
+        let (size, second) = self.sizes(batch);
+        [&self.bundles[..size], &self.bundles[second..][..size]]
+    }
+
+    #[inline(always)]
+    pub fn sides_mut(&mut self, batch: &Batch) -> [&mut [Packed<S>]; 2] {
+        let (size, second) = self.sizes(batch);
+        let (left, right) = self.bundles.split_at_mut(second);
+        [&mut left[..size], &mut right[..size]]
+    }
+
+    #[inline(always)]
+    fn sizes(&self, batch: &Batch) -> (usize, usize) {
+        let (size, lanes) = (Bundle::<S>::SIZE, self.space.lanes());
+        (Bundle::<S>::needed(batch.tasks.len()) * lanes, batch.slots_per_side() / size * lanes)
+    }
+
+    #[inline(always)]
+    pub fn slots(&self) -> &[S::Lanes] {
+        parts::<S>(&self.bundles)
+    }
+
+    /// The slots, ready to be written one by one.
+    #[inline(always)]
+    fn blank(&mut self, batch: &Batch) -> &mut [S::Lanes] {
+        let space = self.space;
+        for side in self.sides_mut(batch) {
+            clear_last(space, side);
         }
+        parts_mut::<S>(&mut self.bundles)
+    }
+
+    #[inline(always)]
+    pub fn at(&mut self, port: Port) -> &mut [S::Lanes] {
+        self.space.vector_mut(parts_mut::<S>(&mut self.bundles), port.slot())
+    }
+}
+
+/// Makes zeros of the last bundle, which vectors may not fill.
+#[inline(always)]
+pub fn clear_last<S: Space>(space: S, bundles: &mut [Packed<S>]) {
+    if let Some(last) = bundles.last_mut().filter(|_| Bundle::<S>::SIZE > 1) {
+        *last = Bundle(space).zero();
     }
 }
 
 pub struct Carrier<'a, S: Space> {
-    flow: &'a Flow<'a, S>,
-    tasks: &'a [Task],
-    /// By task of the batch: the rise, then the fall.
-    pub matrices: Vec<S::Lanes>,
-    pub ports: Ports<S::Lanes>,
-    /// The ports whose edges may need the direct action.
-    near: [u8; 2 * BATCH],
+    pub flow: &'a Flow<'a, S>,
+    pub block: &'a Block,
+    pub batch: &'a Batch,
+    /// The tasks of the batch that share a cell, and that cell.
+    pub runs: Vec<(Range<usize>, usize)>,
+    /// By task of the batch.
+    pub cells: [u32; 2 * BATCH],
+    /// By bundle: the rises, then the falls.
+    pub matrices: Vec<Packed<S>>,
+    /// At the start of the task's cell.
+    pub entering: Inputs<S>,
+    pub arrived: Inputs<S>,
+    /// The edges that may need the direct action.
+    near: [Port; 2 * BATCH],
     near_count: usize,
-    walk: Walk<S::Lanes>,
-}
-
-#[inline(always)]
-pub fn spot(tasks: &[Task], cells: &[u32], task: usize) -> Spot {
-    Spot { age: tasks[task].age, cell: cells[task] as usize }
+    pub walk: Walk<S::Lanes>,
+    pub room: Room<S>,
 }
 
 impl<'a, S: Space> Carrier<'a, S> {
-    /// `batch` is the most tasks that a batch has.
-    pub fn new(flow: &'a Flow<'a, S>, tasks: &'a [Task], batch: usize) -> Self {
+    pub fn new(flow: &'a Flow<'a, S>, block: &'a Block) -> Self {
         let space = flow.space;
-        let matrices = space.zeros(if flow.view().has_matrices { 2 * batch * space.width() } else { 0 });
+        let bundles = if flow.view().has_matrices { Bundle::<S>::needed(block.largest_batch) } else { 0 };
         Self {
             flow,
-            tasks,
-            matrices,
-            ports: Ports::new(space, batch),
-            near: [0; 2 * BATCH],
+            block,
+            batch: &block.batches[0],
+            runs: Vec::new(),
+            cells: [0; 2 * BATCH],
+            matrices: Bundle(space).zeros(2 * bundles * space.width()),
+            entering: Inputs::new(space, block),
+            arrived: Inputs::new(space, block),
+            near: [Port::default(); 2 * BATCH],
             near_count: 0,
             walk: Walk::default(),
+            room: Room::new(space, 1),
         }
     }
 
-    /// Brings each input to its port, but for those that take the direct action.
+    /// Where a task of the batch is.
     #[inline(always)]
-    pub fn gather(&mut self, batch: &Batch, tape: &Tape<S>) {
-        self.near_count = 0;
+    pub fn spot(&self, task: usize) -> Spot {
+        Spot { age: self.block.ages[self.batch.tasks.start + task], cell: self.cells[task] as usize }
+    }
+
+    #[inline(always)]
+    pub fn subject(&self, task: usize) -> usize {
+        self.block.subjects[self.batch.tasks.start + task] as usize
+    }
+
+    /// The two ends of an edge.
+    #[inline(always)]
+    pub fn ends(&self, port: Port, tape: &Tape<S>) -> (Spot, Spot) {
+        let foot = Spot { age: self.block.ages[port.source()], cell: tape.cells[port.source()] as usize };
+        (foot, self.spot(port.task()))
+    }
+
+    #[inline(always)]
+    pub fn bundles(&self) -> usize {
+        Bundle::<S>::needed(self.batch.tasks.len())
+    }
+
+    #[inline(always)]
+    pub fn tips(&self) -> &'a [Port] {
+        &self.block.ports[self.batch.tips.clone()]
+    }
+
+    #[inline(always)]
+    pub fn edges(&self) -> &'a [Port] {
+        &self.block.ports[self.batch.edges.clone()]
+    }
+
+    #[inline(always)]
+    pub fn near(&self) -> &[Port] {
+        &self.near[..self.near_count]
+    }
+
+    /// Takes up a batch, and brings each input to its task, but for those that take the direct action.
+    #[inline(always)]
+    pub fn gather(&mut self, batch: &'a Batch, tape: &Tape<S>) {
+        self.batch = batch;
+        self.evaluate();
         if self.matrices.is_empty() {
-            return self.gather_tips(batch, tape);
+            return self.gather_tips();
         }
-        self.evaluate(batch, tape);
-        if batch.action.arrivals() > 0 {
-            self.enter(batch, tape);
+        self.enter_tips();
+        match self.flow.view().transfers.is_whole() {
+            true => self.enter::<true>(tape),
+            false => self.enter::<false>(tape),
         }
+        self.rise();
+    }
+
+    /// Finds the cells of the tasks, and their matrices.
+    #[inline(never)]
+    fn evaluate(&mut self) {
+        vectorized!(self.flow.space, {
+            let (view, size, count) = (self.flow.view(), Bundle::<S>::SIZE, self.batch.tasks.len());
+            let (ages, all) = (&self.block.ages[self.batch.tasks.start..], &mut self.matrices[..]);
+            let (mut task, mut guess) = (0, self.runs.first().map_or(0, |&(_, cell)| cell));
+            self.runs.clear();
+            while task < count {
+                let (first, cell) = (task, view.locator.cell_from(ages[task], guess));
+                let matrices = view.matrices(cell);
+                let is_inside = |task: usize| (task < count) & (ages[task] < matrices.end());
+                let last = loop {
+                    let next = (task / size + 1) * size;
+                    self.cells[task % BATCH..][..2 * size].fill(cell as u32);
+                    if !is_inside(next) {
+                        if view.has_matrices {
+                            matrices.evaluate::<1>(ages, task, all);
+                        }
+                        break next - size;
+                    }
+                    if view.has_matrices {
+                        matrices.evaluate::<2>(ages, task, all);
+                    }
+                    task = next + size;
+                    if !is_inside(task) {
+                        break next;
+                    }
+                };
+                task = last + (0..size).map(|part| usize::from(is_inside(last + part))).sum::<usize>();
+                self.runs.push((first..task, cell));
+                guess = cell + 1;
+            }
+        });
     }
 
     #[inline(never)]
-    fn gather_tips(&mut self, batch: &Batch, tape: &Tape<S>) {
-        let (view, space) = (self.flow.view(), self.flow.space);
-        let (tasks, cells) = (&self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
+    fn gather_tips(&mut self) {
+        let (view, space, edges) = (self.flow.view(), self.flow.space, self.edges());
+        self.near[..edges.len()].copy_from_slice(edges);
+        self.near_count = edges.len();
         vectorized!(space, {
-            for side in 0..batch.action.arrivals() {
-                for (index, task) in tasks[..batch.shared[side]].iter().enumerate() {
-                    let arrived = space.vector_mut(&mut self.ports.arrived, 2 * index + side);
-                    view.tip((task.inputs[side] - SHARED) as usize, spot(tasks, cells, index), arrived);
-                }
-                for index in batch.shared[side]..tasks.len() {
-                    self.near[self.near_count] = (2 * index + side) as u8;
-                    self.near_count += 1;
-                }
+            self.arrived.blank(self.batch);
+            for &port in self.tips() {
+                view.tip(port.source(), self.spot(port.task()), self.arrived.at(port));
             }
         });
     }
 
     #[inline(never)]
-    fn evaluate(&mut self, batch: &Batch, tape: &Tape<S>) {
+    fn enter_tips(&mut self) {
         vectorized!(self.flow.space, {
-            let (view, tasks, cells) =
-                (self.flow.view(), &self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
-            let mut rest = &mut self.matrices[..];
-            for index in 0..tasks.len() {
-                let both;
-                (both, rest) = rest.split_at_mut(2 * view.space.square());
-                view.matrices(spot(tasks, cells, index), both);
+            let (view, ports, cells) = (self.flow.view(), self.tips(), &self.cells);
+            let entering = self.entering.blank(self.batch);
+            for port in ports {
+                let tip = view.entering_tip(port.source(), cells[port.task()] as usize);
+                view.space.vector_mut(entering, port.slot()).copy_from_slice(tip);
             }
         });
     }
 
     #[inline(never)]
-    fn enter(&mut self, batch: &Batch, tape: &Tape<S>) {
+    fn enter<const WHOLE: bool>(&mut self, tape: &Tape<S>) {
         vectorized!(self.flow.space, {
-            let (view, tasks, cells) =
-                (self.flow.view(), &self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
-            let (space, fallen, mut near_count) = (view.space, &tape.fallen[..], 0);
-            let Ports { between, entering, arrived } = &mut self.ports;
-            let size = 2 * tasks.len() * space.lanes();
-            let (between, entering, arrived) =
-                (&mut between[..size], &mut entering[..size], &mut arrived[..size]);
-            for side in 0..batch.action.arrivals().min(2) {
-                for index in 0..batch.shared[side].min(tasks.len()) {
-                    let tip = view
-                        .entering_tip((tasks[index].inputs[side] - SHARED) as usize, cells[index] as usize);
-                    space.vector_mut(entering, 2 * index + side).copy_from_slice(tip);
+            let (view, ports, cells, near) = (self.flow.view(), self.edges(), &self.cells, &mut self.near);
+            let (space, feet, entering) =
+                (view.space, &tape.cells[..], parts_mut::<S>(&mut self.entering.bundles));
+            let (fallen, mut between) =
+                (&tape.fallen[..feet.len() * space.lanes()], Room::<S>::new(space, 1));
+            let mut near_count = 0;
+            for &port in ports {
+                let (from, to) = (feet[port.source()] as usize, cells[port.task()] as usize);
+                let (fallen, entering) =
+                    (space.vector(fallen, port.source()), space.vector_mut(entering, port.slot()));
+                if WHOLE {
+                    multiply(space, view.transfer(view.transfers.between(from, to)), fallen, entering);
+                } else {
+                    let (first, second) = view.transfers.route(from, to);
+                    multiply(space, view.transfer(first), fallen, &mut between);
+                    multiply(space, view.transfer(second), &between, entering);
                 }
-                for index in batch.shared[side]..tasks.len() {
-                    let (foot, port) = (tasks[index].inputs[side] as usize, 2 * index + side);
-                    let (from, to) = (tape.cells[foot] as usize, cells[index] as usize);
-                    let (between, entering) =
-                        (space.vector_mut(between, port), space.vector_mut(entering, port));
-                    view.transfer(view.route(from, to), space.vector(fallen, foot), between, entering);
-                    // Writing in any case spares a branch that no processor could predict.
-                    self.near[near_count % (2 * BATCH)] = port as u8;
-                    near_count += usize::from(from == to);
-                }
+                // Writing in any case spares a branch that no processor could predict.
+                near[near_count % (2 * BATCH)] = port;
+                near_count += usize::from(from == to);
             }
             self.near_count = near_count;
-            let matrices = &self.matrices[..2 * tasks.len() * space.square()];
-            for index in 0..tasks.len() {
-                let rise = space.matrix(matrices, 2 * index);
-                multiply(
-                    space,
-                    rise,
-                    space.vector(entering, 2 * index),
-                    space.vector_mut(arrived, 2 * index),
-                );
-                multiply(
-                    space,
-                    rise,
-                    space.vector(entering, 2 * index + 1),
-                    space.vector_mut(arrived, 2 * index + 1),
-                );
-            }
         });
     }
 
-    /// The task at the foot of a port's edge, and the two ends of the edge.
-    #[inline(always)]
-    fn edge(&self, first: usize, port: usize, tape: &Tape<S>) -> (usize, (Spot, Spot)) {
-        let foot = self.tasks[first + port / 2].inputs[port % 2] as usize;
-        (foot, (spot(self.tasks, &tape.cells, foot), spot(self.tasks, &tape.cells, first + port / 2)))
+    #[inline(never)]
+    fn rise(&mut self) {
+        vectorized!(self.flow.space, {
+            let (bundle, count) = (Bundle(self.flow.space), self.bundles());
+            let (entering, [left, right]) =
+                (self.entering.sides(self.batch), self.arrived.sides_mut(self.batch));
+            let matrices = &self.matrices[..2 * count * bundle.square()];
+            for index in 0..count {
+                let rise = bundle.matrix(matrices, 2 * index);
+                multiply(bundle, rise, bundle.vector(entering[0], index), bundle.vector_mut(left, index));
+                multiply(bundle, rise, bundle.vector(entering[1], index), bundle.vector_mut(right, index));
+            }
+        });
     }
 
     /// After `gather`: takes the direct action where it is needed, and notes the result on the tape.
     #[inline(always)]
-    pub fn walk(&mut self, first: usize, tape: &mut Tape<S>) {
+    pub fn walk(&mut self, tape: &mut Tape<S>) {
         let (view, space) = (self.flow.view(), self.flow.space);
         for index in 0..self.near_count {
-            let port = self.near[index] as usize;
-            let (foot, ends) = self.edge(first, port, tape);
-            let (fallen, arrived) =
-                (space.vector_mut(&mut tape.fallen, foot), space.vector_mut(&mut self.ports.arrived, port));
-            if !view.has_matrices
-                || !view.kept_digits(
-                    ends.0.cell,
-                    fallen,
-                    arrived,
-                    space.vector_mut(&mut self.ports.between, port),
-                )
-            {
-                arrived.copy_from_slice(
-                    space.vector(
-                        self.flow.walk(ends, space.vector(&tape.below, foot), false, &mut self.walk),
-                        0,
-                    ),
+            let (port, foot) = (self.near[index], self.near[index].source());
+            let (cell, fallen) = (self.cells[port.task()] as usize, space.vector(&tape.fallen, foot));
+            if !view.has_matrices || !view.kept_digits(cell, fallen, self.arrived.at(port), &mut self.room) {
+                let walked = self.flow.walk(
+                    self.ends(port, tape),
+                    space.vector(&tape.below, foot),
+                    false,
+                    &mut self.walk,
                 );
-                fallen.copy_from_slice(arrived);
+                self.arrived.at(port).copy_from_slice(space.vector(walked, 0));
+                space.vector_mut(&mut tape.fallen, foot).copy_from_slice(space.vector(walked, 0));
                 tape.is_direct[foot] = true;
             }
         }
@@ -191,191 +293,14 @@ impl<'a, S: Space> Carrier<'a, S> {
 
     /// After `gather`, on the way back: looks up what `walk` found, and forgets the other near edges.
     #[inline(always)]
-    pub fn recall(&mut self, first: usize, tape: &Tape<S>) {
-        let space = self.flow.space;
+    pub fn recall(&mut self, tape: &Tape<S>) {
         for index in 0..std::mem::take(&mut self.near_count) {
-            let (port, (foot, _)) = (self.near[index], self.edge(first, self.near[index] as usize, tape));
-            if tape.is_direct[foot] {
-                space
-                    .vector_mut(&mut self.ports.arrived, port as usize)
-                    .copy_from_slice(space.vector(&tape.fallen, foot));
+            let port = self.near[index];
+            if tape.is_direct[port.source()] {
+                self.arrived.at(port).copy_from_slice(self.flow.space.vector(&tape.fallen, port.source()));
                 self.near[self.near_count] = port;
                 self.near_count += 1;
             }
         }
-    }
-
-    /// Takes the derivatives at the ports down to their tasks in `tasks_bar`. With `gradient`, `bar` gets those
-    /// for the flow.
-    pub fn carry_back(
-        &mut self,
-        (batch, tape): (&Batch, &Tape<S>),
-        (ports_bar, tasks_bar): (&mut Ports<S::Lanes>, &mut [S::Lanes]),
-        (bar, gradient): (&mut FlowGradient<S>, bool),
-    ) {
-        let (space, first) = (self.flow.space, batch.tasks.start);
-        for index in 0..self.near_count {
-            let port = self.near[index] as usize;
-            let (foot, ends) = self.edge(first, port, tape);
-            let (arrived_bar, foot_bar) =
-                (space.vector_mut(&mut ports_bar.arrived, port), space.vector_mut(tasks_bar, foot));
-            foot_bar.copy_from_slice(arrived_bar);
-            arrived_bar.fill(space.zero());
-            self.flow.walk(ends, space.vector(&tape.below, foot), true, &mut self.walk);
-            self.flow.walk_back(foot_bar, &mut self.walk, bar);
-        }
-        if self.matrices.is_empty() {
-            return vectorized!(space, {
-                for side in (0..batch.action.arrivals()).filter(|_| gradient) {
-                    for task in first..first + batch.shared[side] {
-                        let (kind, port) =
-                            (self.tasks[task].inputs[side] - SHARED, 2 * (task - first) + side);
-                        let arrived_bar = space.vector(&ports_bar.arrived, port);
-                        self.flow.view().tip_back(
-                            kind as usize,
-                            spot(self.tasks, &tape.cells, task),
-                            arrived_bar,
-                            bar,
-                        );
-                    }
-                }
-            });
-        }
-        if gradient {
-            self.evaluate_back((batch, tape), (&ports_bar.arrived, tasks_bar), bar);
-        }
-        self.enter_back((batch, tape), (ports_bar, tasks_bar), (bar, gradient));
-    }
-
-    #[inline(never)]
-    fn evaluate_back(
-        &self,
-        (batch, tape): (&Batch, &Tape<S>),
-        bars: (&[S::Lanes], &[S::Lanes]),
-        bar: &mut FlowGradient<S>,
-    ) {
-        vectorized!(self.flow.space, {
-            let (view, range) = (self.flow.view(), batch.tasks.clone());
-            let (space, tasks, cells, is_direct) = (
-                view.space,
-                &self.tasks[range.clone()],
-                &tape.cells[range.clone()],
-                &tape.is_direct[range.clone()],
-            );
-            let vectors = range.start * space.lanes()..range.end * space.lanes();
-            let (below, fallen_bar) = (&tape.below[vectors.clone()], &bars.1[vectors]);
-            let (entering, arrived_bar, polynomials_bar) =
-                (&self.ports.entering[..], bars.0, &mut bar.cells.matrices[..]);
-            let mut matrices_bar = Room::<S, 16>::new(space, 2 * space.width());
-            for (index, &is_direct) in is_direct.iter().enumerate() {
-                matrices_bar[..2 * space.square()].fill(space.zero());
-                let (rise_bar, fall_bar) = matrices_bar.split_at_mut(space.square());
-                add_outer(
-                    space,
-                    rise_bar,
-                    space.vector(arrived_bar, 2 * index),
-                    space.vector(entering, 2 * index),
-                );
-                add_outer(
-                    space,
-                    rise_bar,
-                    space.vector(arrived_bar, 2 * index + 1),
-                    space.vector(entering, 2 * index + 1),
-                );
-                if !is_direct {
-                    add_outer(space, fall_bar, space.vector(fallen_bar, index), space.vector(below, index));
-                }
-                view.matrices_back(spot(tasks, cells, index), &matrices_bar, polynomials_bar);
-            }
-        });
-    }
-
-    #[inline(never)]
-    fn enter_back(
-        &self,
-        (batch, tape): (&Batch, &Tape<S>),
-        (ports_bar, tasks_bar): (&mut Ports<S::Lanes>, &mut [S::Lanes]),
-        (bar, gradient): (&mut FlowGradient<S>, bool),
-    ) {
-        vectorized!(self.flow.space, {
-            let (view, tasks, cells) =
-                (self.flow.view(), &self.tasks[batch.tasks.clone()], &tape.cells[batch.tasks.clone()]);
-            let (space, matrices, between, tasks_bar) =
-                (view.space, &self.matrices[..], &self.ports.between[..], &mut *tasks_bar);
-            let (arrived_bar, entering_bar) = (&ports_bar.arrived[..], &mut ports_bar.entering[..]);
-            for port in 0..2 * tasks.len() {
-                let rise = space.matrix(matrices, port & !1);
-                multiply_transposed(
-                    space,
-                    rise,
-                    space.vector(arrived_bar, port),
-                    space.vector_mut(entering_bar, port),
-                );
-            }
-            let (tips_bar, table_bar) = (&mut bar.cells.tips[..], &mut bar.cells.transfers[..]);
-            let (feet, fallen, is_direct, mut between_bar) =
-                (&tape.cells[..], &tape.fallen[..], &tape.is_direct[..], Room::<S>::new(space, 1));
-            for side in 0..batch.action.arrivals().min(2) {
-                for index in 0..if gradient { batch.shared[side] } else { 0 } {
-                    let (kind, entering_bar) =
-                        (tasks[index].inputs[side] - SHARED, space.vector(entering_bar, 2 * index + side));
-                    view.entering_tip_back(kind as usize, cells[index] as usize, entering_bar, tips_bar);
-                }
-                for index in batch.shared[side]..tasks.len() {
-                    let (foot, port) = (tasks[index].inputs[side] as usize, 2 * index + side);
-                    if is_direct[foot] {
-                        continue;
-                    }
-                    let (route, entering_bar) = (
-                        view.route(feet[foot] as usize, cells[index] as usize),
-                        space.vector(entering_bar, port),
-                    );
-                    view.transfer_back(
-                        route,
-                        entering_bar,
-                        &mut between_bar,
-                        space.vector_mut(tasks_bar, foot),
-                    );
-                    if gradient {
-                        add_outer(
-                            space,
-                            space.matrix_mut(table_bar, route.1),
-                            entering_bar,
-                            space.vector(between, port),
-                        );
-                        add_outer(
-                            space,
-                            space.matrix_mut(table_bar, route.0),
-                            &between_bar,
-                            space.vector(fallen, foot),
-                        );
-                    }
-                }
-            }
-        });
-    }
-
-    /// After `carry_back`: the derivative for a shared tip, whose vector is `tip`, at the present.
-    #[inline(always)]
-    pub fn tip_bar<'p>(
-        &mut self,
-        (port, top): (usize, Spot),
-        tip: &[S::Lanes],
-        ports_bar: &'p mut Ports<S::Lanes>,
-        bar: &mut FlowGradient<S>,
-    ) -> &'p [S::Lanes] {
-        let (space, Ports { between, entering, arrived }) = (self.flow.space, ports_bar);
-        let (entering_bar, arrived_bar) = (space.vector_mut(entering, port), space.vector_mut(arrived, port));
-        if self.matrices.is_empty() {
-            self.flow.walk((Spot::default(), top), tip, true, &mut self.walk);
-            self.flow.walk_back(arrived_bar, &mut self.walk, bar);
-            return arrived_bar;
-        }
-        self.flow.view().back_to_present(
-            top.cell,
-            entering_bar,
-            [space.vector_mut(between, port), arrived_bar],
-        );
-        entering_bar
     }
 }

@@ -10,6 +10,7 @@ use super::one_state::Splits;
 use super::passes::Passes;
 use super::root::Origin;
 use super::solution::Vectors;
+use super::steady::SteadySplits;
 use super::tips::Tips;
 use crate::error::Result;
 use crate::flow::{Flow, FlowGradient, Grid};
@@ -57,8 +58,8 @@ impl Outcome {
 pub struct Class<'a, S: Space> {
     pub flow: Flow<'a, S>,
     pub tips: Tips<'a, S>,
-    /// The rates of splits, where they are the same at all ages. Under Mk they are 1.
-    pub steady_rates: Option<Vec<S::Lanes>>,
+    /// Under Mk, the rates of these are 1.
+    pub splits: Option<SteadySplits<'a, S>>,
     /// By shared kind, its state if only one is possible.
     pub only_states: Vec<Option<usize>>,
 }
@@ -220,8 +221,9 @@ impl Evaluation<'_> {
         } else {
             flow.survival.is_steady().then(|| flow.survival.event_rates(0, 0.0, &mut room).to_vec())
         };
+        let splits = steady_rates.and_then(|rates| SteadySplits::new(space, &structure.pairs, &rates));
         let recorded = if self.want == Want::Marginals { kinds.shared } else { 0 };
         let only_states = (0..recorded).map(|kind| tips.only_state(kind)).collect();
-        Ok(Class { flow, tips, steady_rates, only_states })
+        Ok(Class { flow, tips, splits, only_states })
     }
 }

@@ -7,6 +7,7 @@
 mod back;
 mod brownian;
 mod carrier;
+mod carrier_back;
 mod equilibrium;
 mod evaluation;
 mod nodes;
@@ -17,6 +18,7 @@ mod renumber;
 mod root;
 mod schedule;
 mod solution;
+mod steady;
 mod steps;
 mod tape;
 mod tips;

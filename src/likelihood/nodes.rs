@@ -2,7 +2,7 @@
 
 use super::evaluation::{Class, ClassGradient};
 use crate::vector::algebra::{add_scaled, dot};
-use crate::vector::{Lanes, Real, Space, entries, entries_mut};
+use crate::vector::{Lanes, Space, entries, entries_mut};
 
 /// The join of two daughters at a split. `rates` are as from [`crate::flow::Survival::event_rates`].
 #[derive(Clone, Copy)]
@@ -15,17 +15,16 @@ pub struct Join<'a, S: Space> {
 }
 
 impl<'a, S: Space> Join<'a, S> {
-    /// The join of one pair of vectors in a list.
+    /// The join of one vector of each list.
     #[inline(always)]
     pub fn at(
         space: S,
         pairs: &'a [(usize, usize)],
         rates: &'a [S::Lanes],
-        daughters: &'a [S::Lanes],
+        daughters: [&'a [S::Lanes]; 2],
         index: usize,
     ) -> Self {
-        let (left, right) =
-            daughters[2 * index * space.lanes()..][..2 * space.lanes()].split_at(space.lanes());
+        let (left, right) = (space.vector(daughters[0], index), space.vector(daughters[1], index));
         Self { space, pairs, rates, left, right }
     }
 
@@ -42,19 +41,6 @@ impl<'a, S: Space> Join<'a, S> {
         for lane in 0..space.lanes() {
             out[lane] = rates[lane] * left[lane] * right[lane];
         }
-        if S::SMALL && !pairs.is_empty() {
-            // With few states, all pairs at once cost less than a few one by one.
-            let (mut both, mut sum) = ([space.zero(); 8], space.zero());
-            for (state, both) in both[..space.width()].iter_mut().enumerate() {
-                let sisters = [entries(right)[state], entries(left)[state]];
-                *both = left[0].times_plus(space.splat(sisters[0]), right[0] * space.splat(sisters[1]));
-            }
-            for (&rate, &(first, second)) in rates[1..].iter().zip(pairs) {
-                sum = rate.times_plus(space.splat(entries(&both)[first * space.width() + second]), sum);
-            }
-            out[0] = sum.times_plus(space.of(0.5), out[0]);
-            return;
-        }
         for (index, &pair) in pairs.iter().enumerate() {
             add_scaled(out, space.vector(rates, 1 + index), self.either_way(pair));
         }
@@ -62,8 +48,8 @@ impl<'a, S: Space> Join<'a, S> {
 
     /// Sets the derivatives for the daughters, and adds those for the rates.
     #[inline(always)]
-    pub fn back(self, out_bar: &[S::Lanes], daughters_bar: &mut [S::Lanes], rates_bar: &mut [S::Lanes]) {
-        let (left_bar, right_bar) = daughters_bar.split_at_mut(self.space.lanes());
+    pub fn back(self, out_bar: &[S::Lanes], daughters_bar: [&mut [S::Lanes]; 2], rates_bar: &mut [S::Lanes]) {
+        let [left_bar, right_bar] = daughters_bar;
         let Self { space, pairs, rates, left, right } = self;
         for lane in 0..space.lanes() {
             let weighted = out_bar[lane] * rates[lane];
@@ -155,12 +141,4 @@ impl<'a, S: Space> Fossil<'a, S> {
             survival.at_back(self.place.1, &survival_bar, bar);
         }
     }
-}
-
-/// Brings the largest entry of a vector near 1. Returns the exponent taken out, and the factor applied.
-#[inline(always)]
-pub fn normalise<S: Space>(space: S, vector: &mut [S::Lanes]) -> (i64, S::Real) {
-    let (exponent, factor) = crate::vector::algebra::largest_magnitude(vector).scale();
-    crate::vector::algebra::scale(vector, space.splat(factor));
-    (exponent, factor)
 }

@@ -37,7 +37,7 @@ impl<'a, S: Space> Passes<'a, S> {
 
     fn record(&self, block: usize) -> Result<(Option<i64>, Box<Tape<S>>)> {
         let block = &self.schedule.blocks[block];
-        let mut tape = Tape::new(self.space, block.tasks.len());
+        let mut tape = Tape::new(self.space, block.tasks());
         let exponent = self.classes[block.class].pass_up(block, &self.messages, &mut tape, self.workers)?;
         Ok((exponent, tape))
     }
@@ -100,8 +100,10 @@ impl<'a, S: Space> Passes<'a, S> {
                 Ok(imports_bar)
             })?;
             for (block, imports_bar) in results.into_iter().flatten() {
-                for (task, import_bar) in block.tasks.iter().zip(imports_bar.chunks_exact(space.lanes())) {
-                    space.vector_mut(&mut messages_bar, task.inputs[1] as usize).copy_from_slice(import_bar);
+                for (&message, import_bar) in
+                    block.subjects.iter().zip(imports_bar.chunks_exact(space.lanes()))
+                {
+                    space.vector_mut(&mut messages_bar, message as usize).copy_from_slice(import_bar);
                 }
             }
         }

@@ -14,55 +14,92 @@ use crate::error::Result;
 use crate::flow::Grid;
 use crate::pacing::Paced;
 use crate::process::Layout;
+use crate::vector::MOST_PARTS;
 use crate::workers::Workers;
 
-/// An input from this number on is a shared kind of tip. One below it is a task of the same block.
-pub const SHARED: u32 = 1 << 31;
-
-/// How many steps of neighbouring ages go together, less those that have to wait for a child.
-const WAVE: usize = 112;
 /// The most tasks in a batch.
-pub const BATCH: usize = 64;
+pub const BATCH: usize = 128;
 
-/// A step within its block.
-#[derive(Debug, Clone, Copy)]
-pub struct Task {
-    pub age: f64,
-    /// After those that arrive comes the kind of a tip, or the message to import. Messages are the exports
-    /// of all blocks, in order.
-    pub inputs: [u32; 2],
-    pub bucket: u16,
-    pub action: Action,
+/// With its imports a block has up to three times as many tasks as steps, and their numbers must fit a [`Port`].
+const LARGEST_BLOCK: usize = 1 << 14;
+
+/// An input of a task.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Port(u32);
+
+impl Port {
+    fn new(source: u32, task: usize, slot: usize) -> Self {
+        Self(source << 16 | (task << 8 | slot) as u32)
+    }
+
+    /// The shared kind of a tip, or the task at the foot of an edge.
+    #[inline(always)]
+    pub fn source(self) -> usize {
+        (self.0 >> 16) as usize
+    }
+
+    /// Within its batch.
+    #[inline(always)]
+    pub fn task(self) -> usize {
+        (self.0 >> 8) as u8 as usize
+    }
+
+    /// Its place among the first inputs of the batch, and then the second.
+    #[inline(always)]
+    pub fn slot(self) -> usize {
+        self.0 as u8 as usize
+    }
 }
 
-/// The nodes of the tree that a task and its inputs stand for, where they do.
-#[derive(Debug, Clone, Copy)]
-pub struct Nodes {
-    pub own: u32,
-    pub inputs: [u32; 2],
-}
-
-/// Tasks with one action, none of which needs another.
+/// Tasks with one action, in order of age, none of which needs another.
 #[derive(Debug, Clone)]
 pub struct Batch {
     pub tasks: Range<usize>,
     pub action: Action,
-    /// For each input that arrives: in how many of the tasks it is a shared tip. Those come first.
-    pub shared: [usize; 2],
+    /// The ports of shared tips, and those of edges from other tasks.
+    pub tips: Range<usize>,
+    pub edges: Range<usize>,
 }
 
+impl Batch {
+    #[inline(always)]
+    pub fn slots_per_side(&self) -> usize {
+        self.tasks.len().next_multiple_of(MOST_PARTS)
+    }
+}
+
+/// A step within its block is a *task*. The imports come first.
 #[derive(Debug, Default)]
 pub struct Block {
     pub class: usize,
-    /// The imports come first.
-    pub tasks: Vec<Task>,
-    pub nodes: Vec<Nodes>,
+    /// By task, with some to spare for the last bundle.
+    pub ages: Vec<f64>,
+    /// By task: the kind of its tip, or the message to import. Messages are the exports of all blocks, in order.
+    pub subjects: Vec<u32>,
+    /// By task: the node of the tree that it stands for, if any.
+    pub nodes: Vec<u32>,
+    pub ports: Vec<Port>,
+    /// By port: the node at its foot, if any.
+    pub port_nodes: Vec<u32>,
     pub imports: usize,
     pub batches: Vec<Batch>,
+    /// In slots per side.
     pub largest_batch: usize,
     /// The tasks whose vectors are the messages that the block writes.
     pub exports: Vec<u32>,
     pub first_message: usize,
+}
+
+impl Block {
+    pub fn tasks(&self) -> usize {
+        self.nodes.len()
+    }
+
+    fn push(&mut self, age: f64, subject: u32, node: u32) {
+        self.ages.push(age);
+        self.subjects.push(subject);
+        self.nodes.push(node);
+    }
 }
 
 pub struct Schedule {
@@ -95,7 +132,7 @@ impl Schedule {
         let grids: Vec<Grid> = (0..layouts.len()).map(grid).collect();
         let (members, is_export) = pack(steps, block_size(steps.len(), layouts[0].states));
         // The matrices of a batch should stay in the fastest cache.
-        let batch_size = (2048 / layouts[0].states.pow(2)).clamp(4, BATCH);
+        let batch_size = (1024 / layouts[0].states.pow(2)).clamp(4, BATCH).next_multiple_of(MOST_PARTS);
         let mut builder = Builder {
             draft: &draft,
             original,
@@ -103,6 +140,7 @@ impl Schedule {
             places: vec![NONE; steps.len()],
             messages: 0,
             batch_size,
+            ports: Default::default(),
         };
         let (mut blocks, mut stages) = (Vec::new(), Vec::<Range<usize>>::new());
         for (level, members) in members {
@@ -112,7 +150,7 @@ impl Schedule {
                 None => stages.push(blocks.len()..blocks.len() + 1),
             }
             let class = steps[members[0] as usize].class as usize;
-            blocks.push(builder.block(&members, class, &grids[class]));
+            blocks.push(builder.block(&members, class));
         }
         let root =
             |&step: &u32| (steps[step as usize].class as usize, builder.places[step as usize] as usize);
@@ -136,8 +174,8 @@ impl Schedule {
 
 fn block_size(steps: usize, states: usize) -> usize {
     // Larger blocks use each cell more often, and smaller ones share out more evenly among threads.
-    let size = (if steps > 400_000 { 65_536 } else { 32_768 } / states.max(8)).max(64);
-    if steps <= 3 * size { steps } else { size }
+    let largest = (LARGEST_BLOCK * 4 / states.max(4)).max(64);
+    if steps <= largest + largest / 4 { steps } else { (steps / 8).clamp(largest / 2, largest) }
 }
 
 fn steps_into(step: &Step) -> impl Iterator<Item = usize> {
@@ -189,77 +227,102 @@ struct Builder<'a> {
     places: Vec<u32>,
     messages: usize,
     batch_size: usize,
+    /// Those of the tips and those of the edges of one batch, each with its node.
+    ports: [Vec<(Port, u32)>; 2],
 }
 
 impl Builder<'_> {
-    fn block(&mut self, members: &[u32], class: usize, grid: &Grid) -> Block {
-        let (steps, original) = (&self.draft.steps, self.original);
-        let task = |age: f64, inputs, action| Task { age, inputs, bucket: grid.bucket(age) as u16, action };
-        let known = |node: u32| *original.get(node as usize).unwrap_or(&NONE);
-        let order = self.sort(members, grid);
+    fn block(&mut self, members: &[u32], class: usize) -> Block {
+        let steps = &self.draft.steps;
+        let order = self.sort(members);
         let mut block = Block { class, first_message: self.messages, ..Block::default() };
         let inputs = members.iter().flat_map(|&member| steps_into(&steps[member as usize]));
-        for input in inputs.filter(|&input| self.is_export[input]) {
-            block.tasks.push(task(steps[input].age, [NONE, self.places[input]], Action::Import));
-            block.nodes.push(Nodes { own: NONE, inputs: [NONE; 2] });
-            self.places[input] = block.imports as u32;
-            block.imports += 1;
+        let mut imports: Vec<_> = inputs.filter(|&input| self.is_export[input]).collect();
+        imports.sort_by(|&a, &b| steps[a].age.total_cmp(&steps[b].age));
+        block.imports = imports.len();
+        let tasks = imports.len() + members.len();
+        block.ages.reserve_exact(tasks + MOST_PARTS);
+        block.subjects.reserve_exact(tasks);
+        block.nodes.reserve_exact(tasks);
+        block.ports.reserve_exact(2 * members.len());
+        block.port_nodes.reserve_exact(2 * members.len());
+        for inputs in imports.chunks(self.batch_size) {
+            let tasks = block.tasks()..block.tasks() + inputs.len();
+            block.batches.push(Batch { tasks, action: Action::Import, tips: 0..0, edges: 0..0 });
+            for &input in inputs {
+                let message = std::mem::replace(&mut self.places[input], block.tasks() as u32);
+                block.push(steps[input].age, message, NONE);
+            }
         }
-        block.tasks.reserve_exact(members.len());
-        block.nodes.reserve_exact(members.len());
-        for &key in &order {
-            let index = key as u32 as usize;
-            let step = &steps[index];
-            let [first, second] = step.inputs.map(|input| match input {
-                Input::None => (NONE, NONE),
-                Input::Kind(kind) => (kind, NONE),
-                Input::Shared(node) => (SHARED + self.draft.kinds[node as usize], node),
-                Input::Step(step) => (self.places[step as usize], steps[step as usize].node),
-            });
-            self.places[index] = block.tasks.len() as u32;
+        for wave in order.chunk_by(|a, b| a.0 == b.0) {
+            for members in wave.chunks(wave.len().div_ceil(wave.len().div_ceil(self.batch_size))) {
+                self.batch(members.iter().map(|&(_, index)| index as usize), &mut block);
+            }
+        }
+        block.largest_batch = block.batches.iter().map(Batch::slots_per_side).max().unwrap_or(0);
+        block.ages.extend([0.0; MOST_PARTS]);
+        block
+    }
+
+    fn batch(&mut self, members: impl ExactSizeIterator<Item = usize>, block: &mut Block) {
+        let (steps, original) = (&self.draft.steps, self.original);
+        let known = |node: u32| *original.get(node as usize).unwrap_or(&NONE);
+        let tasks = block.tasks()..block.tasks() + members.len();
+        let mut batch = Batch { tasks, action: Action::Pass, tips: 0..0, edges: 0..0 };
+        self.ports.iter_mut().for_each(Vec::clear);
+        for (task, index) in members.enumerate() {
+            let (step, mut subject) = (&steps[index], NONE);
+            for (side, input) in step.inputs.into_iter().enumerate() {
+                let (list, source, node) = match input {
+                    Input::Shared(node) => (0, self.draft.kinds[node as usize], node),
+                    Input::Step(step) => (1, self.places[step as usize], steps[step as usize].node),
+                    Input::None => continue,
+                    Input::Kind(kind) => {
+                        subject = kind;
+                        continue;
+                    }
+                };
+                let slot = side * batch.slots_per_side() + task;
+                self.ports[list].push((Port::new(source, task, slot), known(node)));
+            }
+            self.places[index] = block.tasks() as u32;
             if self.is_export[index] {
                 block.exports.push(self.places[index]);
                 self.places[index] = self.messages as u32;
                 self.messages += 1;
             }
-            block.tasks.push(task(step.age, [first.0, second.0], step.action));
-            block.nodes.push(Nodes { own: known(step.node), inputs: [known(first.1), known(second.1)] });
+            block.push(step.age, subject, known(step.node));
+            batch.action = step.action;
         }
-        let mut start = 0;
-        let runs = order.chunk_by(|a, b| a >> 34 == b >> 34).map(<[u64]>::len);
-        for length in std::iter::once(block.imports).chain(runs).filter(|&length| length > 0) {
-            let size = length.div_ceil(length.div_ceil(self.batch_size));
-            block.largest_batch = block.largest_batch.max(size);
-            for tasks in block.tasks[start..start + length].chunks(size) {
-                let shared = [0, 1]
-                    .map(|side| tasks.partition_point(|task| (SHARED..NONE).contains(&task.inputs[side])));
-                block.batches.push(Batch {
-                    tasks: start..start + tasks.len(),
-                    action: tasks[0].action,
-                    shared,
-                });
-                start += tasks.len();
-            }
-        }
-        block
+        [batch.tips, batch.edges] = self.ports.each_ref().map(|ports| {
+            block.ports.extend(ports.iter().map(|&(port, _)| port));
+            block.port_nodes.extend(ports.iter().map(|&(_, node)| node));
+            block.ports.len() - ports.len()..block.ports.len()
+        });
+        block.batches.push(batch);
     }
 
-    /// The steps in order, each in the low half of a key. Within a wave, steps of one shape go together.
-    fn sort(&mut self, members: &[u32], grid: &Grid) -> Vec<u64> {
+    /// The steps in order, each after a key that tells its wave and its action.
+    fn sort(&mut self, members: &[u32]) -> Vec<(u32, u32)> {
         let steps = &self.draft.steps;
-        let by_age = |&member: &u32| (grid.bucket(steps[member as usize].age) as u64) << 32 | member as u64;
-        let mut keys: Vec<u64> = members.iter().map(by_age).collect();
-        keys.sort_unstable();
         // A child is no older than its parent and has a lower number, so it comes first.
-        for (rank, key) in keys.iter_mut().enumerate() {
-            let index = *key as u32 as usize;
-            let inside = steps_into(&steps[index]).filter(|&input| !self.is_export[input]);
-            let wave = inside.map(|input| self.places[input] + 1).fold((rank / WAVE) as u32, u32::max);
-            let shape = 4 * steps[index].action as u64 + steps_into(&steps[index]).count() as u64;
-            self.places[index] = wave;
-            *key = (wave as u64) << 37 | shape << 32 | index as u64;
+        let mut by_age: Vec<_> =
+            members.iter().map(|&member| ((steps[member as usize].age + 0.0).to_bits(), member)).collect();
+        by_age.sort_unstable();
+        let (mut sizes, mut open) = (vec![0; members.len() + 1], 0);
+        let mut order = Vec::with_capacity(members.len());
+        for (_, member) in by_age {
+            let step = &steps[member as usize];
+            let inside = steps_into(step).filter(|&input| !self.is_export[input]);
+            let wave = inside.map(|input| self.places[input] + 1).fold(open, u32::max);
+            self.places[member as usize] = wave;
+            sizes[wave as usize] += 1;
+            while sizes[open as usize] >= self.batch_size {
+                open += 1;
+            }
+            order.push((wave << 3 | step.action as u32, member));
         }
-        keys.sort_by_key(|key| key >> 32);
-        keys
+        order.sort_by_key(|&(key, _)| key);
+        order
     }
 }

@@ -237,9 +237,7 @@ impl Drafter<'_> {
         // Joining in rounds keeps the steps of a polytomy independent of each other.
         let mut next = 0;
         while next + 1 < daughters.len() {
-            // A shared tip goes first, which leaves the processor fewer cases to tell apart.
-            let swap = usize::from(matches!(daughters[next + 1], Input::Shared(_)));
-            let step = self.push(node, Action::Join, [daughters[next + swap], daughters[next + 1 - swap]]);
+            let step = self.push(node, Action::Join, [daughters[next], daughters[next + 1]]);
             daughters.push(Input::Step(step));
             next += 2;
         }

@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::sync::Mutex;
 
-use super::schedule::Task;
-use crate::vector::Space;
+use super::schedule::Block;
+use crate::vector::{MOST_PARTS, Space};
 
-/// By task.
+/// By task. The last bundle of a batch spills into the next batch, or past the last task.
 pub struct Tape<S: Space> {
     pub cells: Vec<u32>,
     /// The vector at the node, and the factor that normalised it.
@@ -42,6 +42,7 @@ impl<S: Space> Tape<S> {
             })
         };
         let mut tape = spare.unwrap_or_else(empty);
+        let tasks = tasks + MOST_PARTS;
         make_room(&mut tape.cells, tasks, 0);
         make_room(&mut tape.below, tasks * space.lanes(), space.zero());
         make_room(&mut tape.factors, tasks, 1.0.into());
@@ -49,20 +50,21 @@ impl<S: Space> Tape<S> {
         tape
     }
 
-    /// Brings the tape and its tasks into the cache. The processor foresees reads in order, but not those of
+    /// Brings the tape and its block into the cache. The processor foresees reads in order, but not those of
     /// the pass back.
-    pub fn fetch(&self, space: S, tasks: &[Task]) {
+    pub fn fetch(&self, space: S, block: &Block) {
         fn each_line<T: Copy>(list: &[T]) {
             for &entry in list.iter().step_by((64 / size_of::<T>()).max(1)) {
                 std::hint::black_box(entry);
             }
         }
-        each_line(tasks);
-        each_line(&self.cells[..tasks.len()]);
-        each_line(&self.factors[..tasks.len()]);
+        each_line(&block.ages);
+        each_line(&block.ports);
+        each_line(&self.cells[..block.tasks()]);
+        each_line(&self.factors[..block.tasks()]);
         each_line(&self.is_direct);
-        each_line(&self.below[..tasks.len() * space.lanes()]);
-        each_line(&self.fallen[..tasks.len() * space.lanes()]);
+        each_line(&self.below[..block.tasks() * space.lanes()]);
+        each_line(&self.fallen[..block.tasks() * space.lanes()]);
     }
 
     pub fn release(self: Box<Self>) {

@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use super::carrier::{Carrier, spot};
+use super::carrier::{Carrier, clear_last};
 use super::evaluation::Class;
-use super::nodes::{Fossil, Join, normalise};
-use super::schedule::{Block, Task};
+use super::nodes::{Fossil, Join};
+use super::schedule::Block;
 use super::steps::Action;
 use super::tape::Tape;
 use crate::error::Result;
 use crate::flow::Spot;
-use crate::vector::algebra::{multiply, scale};
-use crate::vector::{Space, vectorized};
+use crate::vector::algebra::{magnitudes, multiply, scale};
+use crate::vector::{Bundle, Lanes, Pack, Packed, Real, Room, Space, entries, parts, parts_mut, vectorized};
 use crate::workers::Workers;
 
 impl<S: Space> Class<'_, S> {
@@ -23,51 +23,66 @@ impl<S: Space> Class<'_, S> {
         tape: &mut Tape<S>,
         workers: &Workers,
     ) -> Result<Option<i64>> {
-        let (flow, space) = (&self.flow, self.flow.space);
-        let (mut carrier, mut room) =
-            (Carrier::new(flow, &block.tasks, block.largest_batch), flow.survival.event_room());
+        let (flow, bundle) = (&self.flow, Bundle(self.flow.space));
+        let (mut carrier, mut room) = (Carrier::new(flow, block), flow.survival.event_room());
+        let mut made = bundle.zeros(Bundle::<S>::needed(block.largest_batch));
         tape.is_direct.clear();
-        tape.is_direct.resize(block.tasks.len(), false);
+        tape.is_direct.resize(block.tasks(), false);
         block.exports.iter().for_each(|&task| tape.is_direct[task as usize] = true);
-        vectorized!(space, {
-            let (locator, lanes) = (flow.locator(), space.lanes());
-            let mut exponent = 0;
+        vectorized!(bundle, {
+            let mut exponents = bundle.zero();
             for batch in &block.batches {
-                for (cell, task) in
-                    tape.cells[batch.tasks.clone()].iter_mut().zip(&block.tasks[batch.tasks.clone()])
-                {
-                    *cell = locator.cell(task.age, task.bucket) as u32;
-                }
+                self.pace(&batch.tasks, workers)?;
                 carrier.gather(batch, tape);
-                let batch = &batch.tasks;
-                self.pace(batch, workers)?;
-                carrier.walk(batch.start, tape);
-                let arrived = &carrier.ports.arrived[..2 * batch.len() * lanes];
-                if !flow.keeps(arrived) {
-                    return Ok(None);
-                }
-                let (tasks, cells, vectors) = (
-                    &block.tasks[batch.clone()],
-                    &tape.cells[batch.clone()],
-                    batch.start * lanes..batch.end * lanes,
-                );
-                let (below, fallen) = (&mut tape.below[vectors.clone()], &mut tape.fallen[vectors]);
-                self.act((tasks, cells), arrived, (messages, &mut room), below);
-                let (matrices, factors) = (&carrier.matrices[..], &mut tape.factors[batch.clone()]);
-                for (index, factor) in factors.iter_mut().enumerate() {
-                    let (below, fallen) = (space.vector_mut(below, index), space.vector_mut(fallen, index));
-                    // The product need not wait for the factor.
-                    if !matrices.is_empty() {
-                        multiply(space, space.matrix(matrices, 2 * index + 1), below, fallen);
+                carrier.walk(tape);
+                for arrived in &carrier.arrived.sides(batch)[..batch.action.arrivals()] {
+                    if !flow.keeps_bundles(arrived) {
+                        return Ok(None);
                     }
-                    let taken_out;
-                    (taken_out, *factor) = normalise(space, below);
-                    scale(fallen, space.splat(*factor));
-                    exponent += taken_out;
                 }
+                let made = &mut made[..carrier.bundles() * bundle.lanes()];
+                self.act(&carrier, (messages, &mut room), made);
+                exponents += self.fall(&carrier, made, (batch.tasks.start, tape));
             }
-            Ok(Some(exponent))
+            Ok(Some(exponents.total().to_f64() as i64 / S::PER_LANES as i64))
         })
+    }
+
+    /// Brings the largest entry of each vector near 1, and takes it to the end of its cell. Returns the
+    /// sums of the exponents taken out.
+    #[inline(always)]
+    fn fall(
+        &self,
+        carrier: &Carrier<S>,
+        made: &[Packed<S>],
+        (first, tape): (usize, &mut Tape<S>),
+    ) -> Packed<S> {
+        let (bundle, count, size) = (Bundle(self.flow.space), carrier.bundles(), Bundle::<S>::SIZE);
+        let (tasks, vectors) =
+            (first..first + count * size, first * bundle.lanes()..(first + count * size) * bundle.lanes());
+        let (below, fallen) = (&mut tape.below[vectors.clone()], &mut tape.fallen[vectors]);
+        let (cells, factors) = (&mut tape.cells[tasks.clone()], &mut tape.factors[tasks]);
+        let (mut exponents, mut room) = (bundle.zero(), Room::<_>::new(bundle, 1));
+        let (made, matrices) = (&made[..count * bundle.lanes()], &carrier.matrices[..]);
+        for index in 0..count {
+            let made = bundle.vector(made, index);
+            let (exponent, factor) = Pack::<S::Lanes>::scales(magnitudes(made));
+            exponents += exponent;
+            cells[index * size..][..size].copy_from_slice(&carrier.cells[index * size..][..size]);
+            for (part, out) in factors[index * size..][..size].iter_mut().enumerate() {
+                *out = entries(&[factor])[part * S::PER_LANES];
+            }
+            // The product need not wait for the factor.
+            if !matrices.is_empty() {
+                multiply(bundle, bundle.matrix(matrices, 2 * index + 1), made, &mut room);
+                scale(&mut room, factor);
+                bundle.write(&room, fallen, index);
+            }
+            room.copy_from_slice(made);
+            scale(&mut room, factor);
+            bundle.write(&room, below, index);
+        }
+        exponents
     }
 
     /// Looks for an interruption often enough, but not so often that it costs anything.
@@ -79,53 +94,44 @@ impl<S: Space> Class<'_, S> {
     /// The rates of splits at an age.
     #[inline(always)]
     pub fn split_rates<'r>(&'r self, spot: Spot, room: &'r mut [S::Lanes]) -> &'r [S::Lanes] {
-        match &self.steady_rates {
-            Some(rates) => rates,
-            None => self.flow.survival.event_rates(self.flow.epoch(spot.cell), spot.age, room),
-        }
+        self.flow.survival.event_rates(self.flow.epoch(spot.cell), spot.age, room)
     }
 
-    /// The rates of splits, if they are the same at all ages and keep the state.
-    #[inline(always)]
-    pub fn plain_rates(&self) -> Option<&[S::Lanes]> {
-        let rates = self.steady_rates.as_deref().filter(|_| self.flow.survival.structure.pairs.is_empty())?;
-        Some(self.flow.space.vector(rates, 0))
-    }
-
-    pub fn fossil(&self, task: &Task, spot: Spot) -> Fossil<'_, S> {
+    /// That of a task of the batch.
+    pub fn fossil(&self, carrier: &Carrier<S>, task: usize) -> Fossil<'_, S> {
+        let spot = carrier.spot(task);
         let place = (self.flow.epoch(spot.cell), spot.age);
-        Fossil::new(self, task.inputs[1] as usize, place, task.action == Action::Ancestor)
+        Fossil::new(self, carrier.subject(task), place, carrier.batch.action == Action::Ancestor)
     }
 
     /// Makes the vectors of a batch from those that arrived.
     #[inline(always)]
     fn act(
         &self,
-        (tasks, cells): (&[Task], &[u32]),
-        arrived: &[S::Lanes],
+        carrier: &Carrier<S>,
         (messages, room): (&[S::Lanes], &mut [S::Lanes]),
-        below: &mut [S::Lanes],
+        made: &mut [Packed<S>],
     ) {
         let (space, pairs) = (self.flow.space, &self.flow.survival.structure.pairs[..]);
-        if let Some(rates) = self.plain_rates().filter(|_| tasks[0].action == Action::Join) {
-            for index in 0..tasks.len() {
-                Join::at(space, &[], rates, arrived, index).apply(space.vector_mut(below, index));
-            }
-            return;
+        let arrived = carrier.arrived.sides(carrier.batch);
+        if let Some(splits) = self.splits.as_ref().filter(|_| carrier.batch.action == Action::Join) {
+            return splits.apply(arrived, made);
         }
-        for (index, task) in tasks.iter().enumerate() {
-            let (out, lineage) = (space.vector_mut(below, index), space.vector(arrived, 2 * index));
-            match task.action {
+        clear_last(space, made);
+        let (arrived, made) = (arrived.map(parts::<S>), parts_mut::<S>(made));
+        for index in 0..carrier.batch.tasks.len() {
+            let (out, lineage) = (space.vector_mut(made, index), space.vector(arrived[0], index));
+            match carrier.batch.action {
                 Action::Join => {
-                    Join::at(space, pairs, self.split_rates(spot(tasks, cells, index), room), arrived, index)
+                    Join::at(space, pairs, self.split_rates(carrier.spot(index), room), arrived, index)
                         .apply(out)
                 }
                 Action::Pass => out.copy_from_slice(lineage),
-                Action::Import => out.copy_from_slice(space.vector(messages, task.inputs[1] as usize)),
-                Action::Tip => self.tips.living(task.inputs[1] as usize, out),
+                Action::Import => out.copy_from_slice(space.vector(messages, carrier.subject(index))),
+                Action::Tip => self.tips.living(carrier.subject(index), out),
                 Action::Fossil | Action::Ancestor => {
-                    self.fossil(task, spot(tasks, cells, index)).vector(out);
-                    if task.action == Action::Ancestor {
+                    self.fossil(carrier, index).vector(out);
+                    if carrier.batch.action == Action::Ancestor {
                         for (out, &lineage) in out.iter_mut().zip(lineage) {
                             *out = *out * lineage;
                         }

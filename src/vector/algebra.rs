@@ -3,7 +3,7 @@
 //! A function named `*_back` is the reverse-mode derivative of its namesake. Here and in the rest of the
 //! kernel, `x_bar` is the derivative of the log-likelihood with respect to `x`.
 
-use super::{Lanes, Real, Space, entries, entries_mut};
+use super::{Lanes, Real, Room, Space, entries_mut};
 
 /// As `Vec::extend`, which is not inlined, and so would store a wide vector in several narrow pieces.
 #[inline(always)]
@@ -58,13 +58,19 @@ pub fn dot<L: Lanes>(a: &[L], b: &[L]) -> L::Real {
     products(a, b).total()
 }
 
+/// Lane by lane, the largest magnitude.
 #[inline(always)]
-pub fn largest_magnitude<L: Lanes>(values: &[L]) -> L::Real {
+pub fn magnitudes<L: Lanes>(values: &[L]) -> L {
     let mut largest = values[0].magnitude();
     for value in &values[1..] {
         largest = largest.larger(value.magnitude());
     }
-    largest.largest()
+    largest
+}
+
+#[inline(always)]
+pub fn largest_magnitude<L: Lanes>(values: &[L]) -> L::Real {
+    magnitudes(values).largest()
 }
 
 /// Whether no entry is so small that later products could underflow unseen.
@@ -105,13 +111,16 @@ pub fn transpose<S: Space>(space: S, matrices: &mut [S::Lanes]) {
 #[inline(always)]
 pub fn lane_of_product<S: Space>(space: S, matrix: &[S::Lanes], x: &[S::Lanes], lane: usize) -> S::Lanes {
     let lanes = space.lanes();
-    let (matrix, x) = (&matrix[..space.square()], entries(&x[..lanes]));
+    let (matrix, x) = (&matrix[..space.square()], &x[..lanes]);
+    let mut even = matrix[lane] * space.entry(x, 0);
+    if space.width() == 2 {
+        return matrix[lanes + lane].times_plus(space.entry(x, 1), even);
+    }
     // Two sums halve the chain of dependent additions.
-    let mut even = matrix[lane] * space.splat(x[0]);
-    let mut odd = matrix[lanes + lane] * space.splat(x[1]);
+    let mut odd = matrix[lanes + lane] * space.entry(x, 1);
     for pair in 1..space.width() / 2 {
-        even = matrix[2 * pair * lanes + lane].times_plus(space.splat(x[2 * pair]), even);
-        odd = matrix[(2 * pair + 1) * lanes + lane].times_plus(space.splat(x[2 * pair + 1]), odd);
+        even = matrix[2 * pair * lanes + lane].times_plus(space.entry(x, 2 * pair), even);
+        odd = matrix[(2 * pair + 1) * lanes + lane].times_plus(space.entry(x, 2 * pair + 1), odd);
     }
     even + odd
 }
@@ -119,14 +128,14 @@ pub fn lane_of_product<S: Space>(space: S, matrix: &[S::Lanes], x: &[S::Lanes], 
 /// One `Lanes` of `matrixᵀ * x`.
 #[inline(always)]
 fn lane_of_transposed<S: Space>(space: S, matrix: &[S::Lanes], x: &[S::Lanes], lane: usize) -> S::Lanes {
-    let (mut sums, mut count) = ([space.zero(); 8], S::Lanes::WIDTH);
+    let (mut sums, mut count) = ([space.zero(); 8], S::PER_LANES);
     for (index, sum) in sums[..count].iter_mut().enumerate() {
         *sum = products(space.vector(matrix, lane * count + index), &x[..space.lanes()]);
     }
-    for _ in 0..S::Lanes::WIDTH.ilog2() {
+    for _ in 0..S::PER_LANES.ilog2() {
         count /= 2;
         for index in 0..count {
-            sums[index] = sums[2 * index].neighbour_sums(sums[2 * index + 1]);
+            sums[index] = space.neighbour_sums(sums[2 * index], sums[2 * index + 1]);
         }
     }
     sums[0]
@@ -168,8 +177,27 @@ pub fn add_multiple<S: Space>(space: S, matrix: &[S::Lanes], x: &[S::Lanes], out
 #[inline(always)]
 pub fn add_outer<S: Space>(space: S, matrix: &mut [S::Lanes], column: &[S::Lanes], row: &[S::Lanes]) {
     let (matrix, column) = (&mut matrix[..space.square()], &column[..space.lanes()]);
-    for (index, &factor) in entries(&row[..space.lanes()]).iter().enumerate() {
-        add_scaled(space.vector_mut(matrix, index), column, space.splat(factor));
+    for index in 0..space.width() {
+        add_scaled(space.vector_mut(matrix, index), column, space.entry(&row[..space.lanes()], index));
+    }
+}
+
+/// `matrix` becomes the sum of `column * rowᵀ` over some pairs.
+#[inline(always)]
+pub fn outer_sum<S: Space, const N: usize>(
+    space: S,
+    pairs: [(&[S::Lanes], &[S::Lanes]); N],
+    matrix: &mut [S::Lanes],
+) {
+    // Copies, since the compiler cannot tell that the matrix lies elsewhere.
+    let mut room = Room::<S, 8>::new(space, 0);
+    let out = if S::SMALL { &mut room[..space.square()] } else { &mut *matrix };
+    out.fill(space.zero());
+    for (column, row) in pairs {
+        add_outer(space, out, column, row);
+    }
+    if S::SMALL {
+        matrix.copy_from_slice(&room[..space.square()]);
     }
 }
 
@@ -226,18 +254,23 @@ impl Window {
             (first, factor) = (first + size, factor * length);
         }
         while first < kept {
-            for lane in 0..size {
-                let mut index = polynomial.len() - size + lane;
-                let mut sum = polynomial[index];
-                while index >= first + size {
-                    index -= size;
-                    sum = sum.times_plus(start, polynomial[index]);
-                    polynomial[index] = sum;
+            if size == 1 {
+                // The sum stays in a register.
+                let mut sum = polynomial[polynomial.len() - 1];
+                for coefficient in polynomial[first..].iter_mut().rev().skip(1) {
+                    sum = sum.times_plus(start, *coefficient);
+                    *coefficient = sum;
                 }
-                polynomial[first + lane] = sum * factor;
+            } else {
+                let mut rest = &mut polynomial[first..];
+                while let Some(lower) = rest.len().checked_sub(2 * size) {
+                    let higher;
+                    (rest, higher) = rest.split_at_mut(lower + size);
+                    add_scaled(&mut rest[lower..], higher, start);
+                }
             }
-            factor = factor * length;
-            first += size;
+            scale(&mut polynomial[first..first + size], factor);
+            (first, factor) = (first + size, factor * length);
         }
     }
 

@@ -18,7 +18,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4, f64x8};
 
 pub use dispatch::{InstructionSet, Kernel};
-pub use pack::{Pack, Packed};
+pub use pack::{Bundle, MOST_PARTS, Pack, Packed, parts, parts_mut};
 pub use room::Room;
 pub use wide::Wide;
 
@@ -75,6 +75,7 @@ pub unsafe trait Lanes: Arithmetic {
     fn times_plus(self, factor: Self, addend: Self) -> Self;
     fn magnitude(self) -> Self;
     fn larger(self, other: Self) -> Self;
+    fn smaller(self, other: Self) -> Self;
     /// The smaller of `self` and the magnitude of `other`, ignoring zeros in `other`.
     fn smaller_unless_zero(self, other: Self) -> Self;
     /// The sums of neighbouring entries: those of `self`, then those of `other`.
@@ -118,6 +119,11 @@ macro_rules! float_lanes {
             #[inline(always)]
             fn larger(self, other: Self) -> Self {
                 self.max(other)
+            }
+
+            #[inline(always)]
+            fn smaller(self, other: Self) -> Self {
+                self.min(other)
             }
 
             #[inline(always)]
@@ -175,6 +181,8 @@ pub trait Space: 'static + Copy + Send + Sync {
     type Lanes: Lanes<Real = Self::Real>;
     /// Whether a vector is a single `Lanes`.
     const SMALL: bool;
+    /// How many entries of a vector one `Lanes` holds.
+    const PER_LANES: usize = Self::Lanes::WIDTH;
 
     fn zero(self) -> Self::Lanes;
 
@@ -184,7 +192,7 @@ pub trait Space: 'static + Copy + Send + Sync {
     /// How many entries a vector has, padding included. It is 2 or a multiple of 4.
     #[inline(always)]
     fn width(self) -> usize {
-        self.lanes() * Self::Lanes::WIDTH
+        self.lanes() * Self::PER_LANES
     }
 
     /// How many `Lanes` make a matrix.
@@ -201,6 +209,17 @@ pub trait Space: 'static + Copy + Send + Sync {
     #[inline(always)]
     fn of(self, value: f64) -> Self::Lanes {
         self.splat(value.into())
+    }
+
+    /// One entry of a vector, in every lane.
+    #[inline(always)]
+    fn entry(self, vector: &[Self::Lanes], index: usize) -> Self::Lanes {
+        self.splat(entries(vector)[index])
+    }
+
+    #[inline(always)]
+    fn neighbour_sums(self, first: Self::Lanes, second: Self::Lanes) -> Self::Lanes {
+        first.neighbour_sums(second)
     }
 
     fn zeros(self, vectors: usize) -> Vec<Self::Lanes> {

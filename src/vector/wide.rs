@@ -162,6 +162,10 @@ unsafe impl Lanes for Wide {
         if other > self { other } else { self }
     }
 
+    fn smaller(self, other: Self) -> Self {
+        if other < self { other } else { self }
+    }
+
     fn smaller_unless_zero(self, _: Self) -> Self {
         // Nothing is too small, so there is nothing to watch.
         self
