@@ -297,7 +297,7 @@ def test_one_start_moves_on_to_the_best_optimum_of_many(shift_rate, sampling, se
     assert one.loglik > many.loglik - 0.01
     rivals = one.search.rival_shift_rates
     assert (
-        any("Optima that fit" in note for note in one.notes) == (max(rivals) > 3 * min(rivals)) == (seed == 3)
+        any("Optima that fit" in note for note in one.notes) == (max(rivals) > 2 * min(rivals)) == (seed == 3)
     )
 
 
