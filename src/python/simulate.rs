@@ -11,6 +11,7 @@ use super::runtime::compute;
 use super::tree::PyTree;
 use crate::simulate::{Founding, Kind, Plan, Sample, Simulator, Stop, TraitSimulator, TreeSimulator};
 use crate::tree::MAX_TIPS;
+use crate::workers::random_stream;
 
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 /// Nodes, ages, events and new pools.
@@ -22,7 +23,7 @@ struct PlanInput {
     age: Option<f64>,
     events: Option<u64>,
     root_weights: Vec<f64>,
-    foundings: Vec<(f64, usize, [usize; 2])>,
+    foundings: Vec<(f64, usize, [usize; 2], bool)>,
     reconstructed: bool,
     complete: bool,
     history: bool,
@@ -39,7 +40,7 @@ impl TryFrom<PlanInput> for Plan {
         } = input;
         let stop = age.map(Stop::Age).or(tips.map(Stop::Tips)).or(events.map(Stop::Events));
         let stop = stop.ok_or_else(|| PyValueError::new_err("a plan needs a stopping rule"))?;
-        let founding = |(age, class, daughters)| Founding { age, class, daughters };
+        let founding = |(age, class, daughters, is_cut)| Founding { age, class, daughters, is_cut };
         let foundings = input.foundings.into_iter().map(founding).collect();
         let sizes = input.sizes.into_iter().map(|(least, most)| RangeInclusive::new(least, most)).collect();
         let living = age.and(tips);
@@ -68,12 +69,16 @@ impl PySimulator {
         tree: &PyTree,
         classes: Option<PyReadonlyArray1<u32>>,
         root_weights: Vec<f64>,
+        oldest_age: f64,
         history: bool,
     ) -> PyResult<Self> {
         let classes = classes.map(|classes| classes.as_array().to_vec()).unwrap_or_default();
         compute(py, 1, |workers| {
-            let (tree, processes) = (tree.0.clone(), formula.0.processes(&[], tree.0.root_age())?);
-            Ok(Self(Box::new(TraitSimulator::new(processes, tree, classes, root_weights, history, workers)?)))
+            let processes = formula.0.processes(&[], tree.0.root_age().min(oldest_age))?;
+            let tree = tree.0.clone();
+            let simulator =
+                TraitSimulator::new(processes, tree, classes, root_weights, oldest_age, history, workers);
+            Ok(Self(Box::new(simulator?)))
         })
     }
 
@@ -105,6 +110,11 @@ impl PySimulator {
     ) -> PyResult<Vec<PySample>> {
         let samples = compute(py, threads, |workers| self.0.draw_many(seed, first..first + count, workers))?;
         Ok(samples.into_iter().map(PySample).collect())
+    }
+
+    /// A replicate that is sure to have its tallies.
+    fn tallied(&self, py: Python<'_>, seed: u64, replicate: u64) -> PyResult<PySample> {
+        compute(py, 1, |workers| self.0.draw(random_stream(seed, replicate), true, workers)).map(PySample)
     }
 }
 
@@ -141,7 +151,7 @@ impl PySample {
         self.0.unsampled.to_pyarray(py)
     }
 
-    /// For each event, how often it happened, and how often it shows in the tree.
+    /// For each event, how often it happened, and how often it shows in the tree. Empty if not counted.
     fn tallies(&self) -> Vec<(u64, u64)> {
         self.0.tallies.iter().map(|tally| (tally.total, tally.in_tree)).collect()
     }

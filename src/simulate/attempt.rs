@@ -57,10 +57,10 @@ impl<'a> Attempt<'a> {
         self.census.counts().sum()
     }
 
-    /// Notes events that the census was made to take at its present age.
-    pub fn note_instant(&mut self, events: Vec<(u32, u64)>) {
+    /// Notes events that the census was made to take at an instant.
+    pub fn note_instant(&mut self, age: f64, events: Vec<(u32, u64)>) {
         events.iter().for_each(|&(event, times)| self.count_ends(event, times));
-        self.chapters.push(Chapter::Instant { age: self.census.age, events });
+        self.chapters.push(Chapter::Instant { age, events });
     }
 
     /// Runs the census until its window ends, its size reaches `size`, or there have been `events` in all.

@@ -10,6 +10,7 @@ mod bounds;
 mod census;
 pub(crate) mod draw;
 mod events;
+mod foundings;
 mod genealogy;
 mod plan;
 mod record;
@@ -41,7 +42,7 @@ pub struct Sample {
     pub records: Vec<u32>,
     /// The tips that are no samples, which only a complete tree has.
     pub unsampled: Vec<u32>,
-    /// In the order of [`Simulator::events`].
+    /// In the order of [`Simulator::events`]. They may be missing unless they were asked for.
     pub tallies: Vec<Tally>,
     pub changes: Option<Vec<Change>>,
     /// How many histories were drawn to get this one.
@@ -57,10 +58,11 @@ pub trait Simulator: Send + Sync {
         false
     }
 
-    fn draw(&self, random: Random, workers: &Workers) -> Result<Sample>;
+    /// Asking for tallies changes nothing else.
+    fn draw(&self, random: Random, tallies: bool, workers: &Workers) -> Result<Sample>;
 
     /// Each replicate has a random stream of its own, so neither threads nor batches change it.
     fn draw_many(&self, seed: u64, replicates: Range<u64>, workers: &Workers) -> Result<Vec<Sample>> {
-        workers.map(replicates, |replicate| self.draw(random_stream(seed, replicate), workers))
+        workers.map(replicates, |replicate| self.draw(random_stream(seed, replicate), false, workers))
     }
 }

@@ -26,6 +26,8 @@ pub struct Founding {
     pub age: f64,
     pub class: usize,
     pub daughters: [usize; 2],
+    /// It lies beyond the ages that the process covers. Each lineage that it leaves starts there as a root does.
+    pub is_cut: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -65,8 +67,8 @@ impl Plan {
             _ => {
                 return refuse(
                     "This process has rates or pulses that depend on age, which counts back from the present, \
-                     so the time from the root to the present must be known in advance. Give `age`; with \
-                     `tips` beside it, the tree has that many tips too."
+                     so the time from the root to the present must be known in advance. A count of events \
+                     does not set it. Give `age`, `tips` or `size`."
                         .into(),
                 );
             }

@@ -3,16 +3,19 @@
 //! Each lineage has a slot, and all slots propose events at one rate. What a state does not use of that rate
 //! is a blank, as is every proposal of an empty slot. No draw then waits for the one before it, and no branch
 //! depends on the event. That pays while the slots stay in the fastest cache and blanks are few.
+//!
+//! The time goes with the count of instructions, so each table has an entry for every value of its index's
+//! type, and no index is checked.
 
-use std::mem::MaybeUninit;
-use std::ops::Range;
+use std::cell::RefCell;
+use std::hint::select_unpredictable;
 
 use rand::{Rng, RngExt};
 use rand_distr::Exp1;
 
 use super::census::Step;
-use super::draw::{Column, alias_columns, below, split_bits};
-use super::events::{Event, Pool};
+use super::draw::{Alias, below, split_bits};
+use super::events::Event;
 use super::genealogy::{Genealogy, Tally};
 use super::plan::{Plan, Stop};
 use super::schedule::Schedule;
@@ -20,38 +23,36 @@ use crate::tree::NO_PARENT;
 use crate::workers::Random;
 
 /// Few enough proposals that their product stays within a float's range.
-const STRETCH: usize = 128;
+const STRETCH: usize = 255;
 const MOST_LINEAGES: f64 = 4000.0;
-const MOST_EVENTS: usize = 200;
 /// The most proposals for each event, and for each lineage gained, that any state may need on average.
 const PROPOSALS_PER_EVENT: f64 = 4.0;
 const PROPOSALS_PER_GAIN: f64 = 40.0;
+const BYTE: usize = 1 << u8::BITS;
+const SHORT: usize = 1 << u16::BITS;
+/// A cell that several moves share.
+const SHARED: u8 = u8::MAX;
+
+/// From the counts of the living, by pool, to those of the tips.
+type Sampler<'a> = dyn Fn(&[u64], &mut Random) -> Option<Vec<u64>> + 'a;
 
 /// An event or a blank.
 #[derive(Debug, Clone, Copy, Default)]
 struct Move {
     growth: i64,
-    event: u32,
-    from: Pool,
-    to: [u16; 2],
-    /// What it adds to the empty slots, and to the log.
-    vacated: i8,
-    logged: u8,
+    /// What it adds to the empty slots.
+    vacated: i16,
+    from: u8,
+    to: [u8; 2],
+    /// What it adds to the log, without tallies and with them. A tree needs only the splits.
+    logged: [u8; 2],
 }
 
-#[derive(Debug, Clone, Copy)]
-struct Slot {
-    /// The pool of its lineage. Once the tree is being built, the node below that lineage.
-    held: u32,
-    /// An entry in the stack of empty slots.
-    vacant: u16,
-}
-
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Entry {
     /// Its time within the stretch.
     product: f64,
-    event: u32,
+    event: u8,
     /// That of the lineage, and an empty one, which a second daughter takes.
     slots: [u16; 2],
 }
@@ -59,7 +60,8 @@ struct Entry {
 /// Proposals among a fixed number of slots. Waits add up as uniform numbers multiply, so only the events that
 /// become nodes need a logarithm.
 struct Stretch {
-    entries: Range<usize>,
+    /// Its first entry in the log.
+    first: usize,
     start: f64,
     wait: f64,
 }
@@ -73,198 +75,256 @@ impl Stretch {
 #[derive(Debug, Clone, Copy)]
 struct State {
     size: i64,
-    vacancies: usize,
+    used: usize,
+    vacancies: u16,
     product: f64,
+    logged: usize,
+}
+
+struct Slots {
+    pools: [u8; SHORT],
+    /// A stack of the empty slots, from entry 1.
+    vacant: [u16; SHORT],
+    /// As the tree is built, the node below each lineage.
+    nodes: [u16; SHORT],
+}
+
+struct History {
+    slots: Box<Slots>,
+    log: Vec<Entry>,
+    stretches: Vec<Stretch>,
+}
+
+thread_local! {
+    static HISTORY: RefCell<History> = RefCell::new(History {
+        slots: Box::new(Slots { pools: [0; SHORT], vacant: [0; SHORT], nodes: [0; SHORT] }),
+        log: vec![Entry::default(); BYTE],
+        stretches: Vec::new(),
+    });
 }
 
 pub struct Roster {
-    moves: Vec<Move>,
-    /// An alias table of `width` columns for each pool, and last for an empty slot.
-    columns: Vec<Column<Move>>,
-    width: usize,
+    /// The events, and then a blank for each pool and for an empty slot.
+    moves: [Move; BYTE],
+    /// By pool, equally likely cells. Each move has as many as it can fill.
+    cells: [[u8; BYTE]; BYTE],
+    /// By pool, the rest of each move's chance.
+    remainders: Vec<Alias>,
+    events: usize,
     rates: Vec<f64>,
     slot_rate: f64,
-    /// About how many lineages a tree needs.
-    lineages: usize,
-}
-
-/// A history that reached its size.
-pub struct Growth {
-    slots: Vec<Slot>,
-    log: Vec<Entry>,
-    stretches: Vec<Stretch>,
-    present: f64,
-    /// By pool.
-    pub living: Vec<u64>,
 }
 
 impl Roster {
     /// Nothing unless the plan is for a small plain tree, which every state makes grow at a fair pace.
-    pub fn new(schedule: &Schedule, steps: &[Step], plan: &Plan, sampling: &[f64]) -> Option<Self> {
+    pub fn new(schedule: &Schedule, steps: &[Step], plan: &Plan, sampling: &[f64]) -> Option<Box<Self>> {
         let Stop::Tips(tips) = plan.stop else { return None };
         let least = |values: &[f64]| values.iter().copied().fold(f64::INFINITY, f64::min);
-        let lineages = tips as f64 / least(sampling);
+        let (pools, events) = (schedule.pools(), steps.len());
         let has_fossils = schedule.events.iter().any(|event| event.kind.is_fossil());
-        if lineages > MOST_LINEAGES
-            || steps.len() > MOST_EVENTS
+        if tips as f64 / least(sampling) > MOST_LINEAGES
+            || events + pools >= usize::from(SHARED)
             || has_fossils
             || plan.complete
             || plan.history
         {
             return None;
         }
-        let pools = schedule.pools();
-        let moves: Vec<Move> = ((0..).zip(&schedule.events).zip(steps))
-            .map(|((event, &Event { from, .. }), &Step { to, growth })| {
-                let vacated = to.iter().filter(|&&pool| pool as usize == pools).count() as i8 - 1;
-                Move { growth, event, from, to: to.map(|pool| pool as u16), vacated, logged: 1 }
-            })
-            .collect();
+        let mut moves = [Move::default(); BYTE];
+        for (own, (&Event { from, .. }, &Step { to, growth })) in
+            moves.iter_mut().zip(schedule.events.iter().zip(steps))
+        {
+            let vacated = to.iter().filter(|&&pool| pool as usize == pools).count() as i16 - 1;
+            let logged = [u8::from(vacated < 0), 1];
+            *own = Move { growth, vacated, from: from as u8, to: to.map(|pool| pool as u8), logged };
+        }
         let (mut menus, mut rates, mut gains) = (vec![vec![]; pools + 1], vec![0.0; pools], vec![0.0; pools]);
-        for (step @ &Move { from, vacated, .. }, rate) in moves.iter().zip(schedule.rates_at(0, 0.0)) {
-            menus[from as usize].push((*step, rate));
-            rates[from as usize] += rate;
-            gains[from as usize] -= rate * f64::from(vacated);
+        for (event, rate) in schedule.rates_at(0, 0.0).enumerate() {
+            let from = usize::from(moves[event].from);
+            menus[from].push((event, rate));
+            rates[from] += rate;
+            gains[from] -= rate * f64::from(moves[event].vacated);
         }
         let slot_rate = rates.iter().copied().fold(0.0, f64::max);
         if slot_rate > f64::min(PROPOSALS_PER_EVENT * least(&rates), PROPOSALS_PER_GAIN * least(&gains)) {
             return None;
         }
-        for (from, menu) in (0..).zip(&mut menus) {
-            let blank = Move { from, to: [from as u16, pools as u16], ..Move::default() };
-            menu.push((blank, slot_rate - rates.get(from as usize).unwrap_or(&0.0)));
+        let (mut cells, mut remainders) = ([[SHARED; BYTE]; BYTE], Vec::new());
+        for (pool, mut menu) in menus.into_iter().enumerate() {
+            moves[events + pool].to = [pool as u8, pools as u8];
+            menu.push((events + pool, slot_rate - rates.get(pool).unwrap_or(&0.0)));
+            let shares = menu.iter().map(|&(number, rate)| (number, BYTE as f64 * rate / slot_rate));
+            let whole =
+                shares.clone().flat_map(|(number, share)| std::iter::repeat_n(number, share as usize));
+            cells[pool].iter_mut().zip(whole).for_each(|(cell, number)| *cell = number as u8);
+            remainders.push(Alias::new(shares.map(|(number, share)| (number as u32, share.fract()))));
         }
-        let width = menus.iter().map(Vec::len).max()?;
-        let columns = menus.into_iter().flat_map(|menu| alias_columns(menu.into_iter(), width)).collect();
-        Some(Self { moves, columns, width, rates, slot_rate, lineages: lineages as usize })
+        Some(Box::new(Self { moves, cells, remainders, events, rates, slot_rate }))
     }
 
-    /// From the root's `split`, after which the size is `size`, until it is `target`. Nothing if all die.
-    pub fn grow(&self, split: u32, size: i64, target: i64, random: &mut Random) -> Option<Growth> {
-        let empty = self.rates.len() as Pool;
-        let mut slots = vec![Slot { held: empty, vacant: 0 }; 2 * self.lineages + 16];
-        [slots[0].held, slots[1].held] = self.moves[split as usize].to.map(Pool::from);
-        let mut log = Vec::with_capacity(4 * self.lineages + STRETCH);
-        log.push(Entry { product: 1.0, event: split, slots: [0, 1] });
-        let (mut stretches, mut age, mut used) = (Vec::with_capacity(32), 0.0, 2);
-        let mut state = State { size, vacancies: 0, product: 1.0 };
-        while stretches.is_empty() || (0 < state.size && state.size < target) {
+    /// A tree from the root's `split`, after which the size is `size`, until it is `target`. Nothing if all
+    /// die.
+    pub fn draw<const TALLIES: bool>(
+        &self,
+        split: u32,
+        [size, target]: [i64; 2],
+        sample: &Sampler,
+        random: &mut Random,
+    ) -> Option<Genealogy> {
+        HISTORY.with_borrow_mut(|history| {
+            let (state, age) = self.grow::<TALLIES>(history, split as u8, size, target, random)?;
+            let mut living = vec![0; self.rates.len() + 1];
+            history.slots.pools[..state.used].iter().for_each(|&pool| living[usize::from(pool)] += 1);
+            let total: f64 = living.iter().zip(&self.rates).map(|(&count, rate)| count as f64 * rate).sum();
+            let present = age - random.sample::<f64, _>(Exp1) / total;
+            let sampled = sample(&living[..self.rates.len()], random)?;
+            let mut tree = self.choose_tips(&mut history.slots, state.used, living, sampled, random);
+            self.join::<TALLIES>(history, state.logged, present, &mut tree);
+            Some(tree)
+        })
+    }
+
+    /// The last state, and its age.
+    fn grow<const TALLIES: bool>(
+        &self,
+        History { slots, log, stretches }: &mut History,
+        split: u8,
+        size: i64,
+        target: i64,
+        random: &mut Random,
+    ) -> Option<(State, f64)> {
+        [slots.pools[0], slots.pools[1]] = self.moves[usize::from(split)].to;
+        log[0] = Entry { product: 1.0, event: split, slots: [0, 1] };
+        stretches.clear();
+        stretches.push(Stretch { first: 0, start: 0.0, wait: 0.0 });
+        let (mut state, mut age) = (State { size, used: 2, vacancies: 0, product: 1.0, logged: 1 }, 0.0);
+        while 0 < state.size && state.size < target {
             if state.vacancies == 0 {
-                state.vacancies = 4 + used / 4;
-                let fresh = used..used + state.vacancies;
-                slots.iter_mut().zip(fresh).for_each(|(slot, fresh)| slot.vacant = fresh as u16);
-                used += state.vacancies;
+                let fresh = state.used..state.used + 3 + state.used / 6;
+                slots.pools[fresh.clone()].fill(self.rates.len() as u8);
+                (state.vacancies, state.used) = (fresh.len() as u16, fresh.end);
+                slots.vacant[1..].iter_mut().zip(fresh).for_each(|(vacant, slot)| *vacant = slot as u16);
             }
-            let first = if stretches.is_empty() { 0 } else { log.len() };
-            log.reserve(STRETCH);
-            let room = log.spare_capacity_mut().first_chunk_mut().expect("it was reserved");
-            let logged = self.propose(&mut state, target, &mut slots[..=used], room, random);
-            // SAFETY: `propose` wrote that many entries.
-            unsafe { log.set_len(log.len() + logged) };
-            let stretch = Stretch {
-                entries: first..log.len(),
-                start: age,
-                wait: (self.slot_rate * used as f64).recip(),
-            };
+            let first = state.logged;
+            log.resize(log.len().max(first + BYTE), Entry::default());
+            let room = log[first..].first_chunk_mut().expect("there is room");
+            self.propose::<TALLIES>(&mut state, target, slots, room, random);
+            let stretch = Stretch { first, start: age, wait: (self.slot_rate * state.used as f64).recip() };
             age = stretch.age(state.product);
             stretches.push(stretch);
         }
-        if state.size <= 0 {
-            return None;
-        }
-        slots.truncate(used);
-        let mut living = vec![0; self.rates.len() + 1];
-        slots.iter().for_each(|slot| living[slot.held as usize] += 1);
-        living.pop();
-        let total: f64 = living.iter().zip(&self.rates).map(|(&count, rate)| count as f64 * rate).sum();
-        Some(Growth { slots, log, stretches, present: age - random.sample::<f64, _>(Exp1) / total, living })
+        (state.size > 0).then_some((state, age))
     }
 
-    /// One stretch, among all slots but the last. Returns how many events it logged.
+    /// One stretch.
     #[inline(never)]
-    fn propose(
+    fn propose<const TALLIES: bool>(
         &self,
         state: &mut State,
         target: i64,
-        slots: &mut [Slot],
-        log: &mut [MaybeUninit<Entry>; STRETCH],
+        slots: &mut Slots,
+        log: &mut [Entry; BYTE],
         shared: &mut Random,
-    ) -> usize {
-        let (columns, width, used) = (&self.columns[..], self.width, slots.len() as u64 - 1);
-        // Local copies stay in registers.
-        let (mut random, State { mut size, mut vacancies, .. }) = (shared.clone(), *state);
-        let (mut product, mut logged) = (1.0, 0);
+    ) {
+        // Local copies stay in registers. One comparison of `above_least` sees both ends of its range.
+        let (mut random, State { used, mut vacancies, .. }) = (shared.clone(), *state);
+        let (mut product, mut logged, mut above_least) = (1.0, 0u8, state.size - 1);
         for _ in 0..STRETCH {
-            if size <= 0 || size >= target || vacancies == 0 {
-                break;
-            }
             // The high bits choose, and the low ones give the time.
             let bits = random.next_u64();
-            product *= (f64::from(bits as u32) + 0.5) / (1u64 << 32) as f64;
-            let (slot, bits) = split_bits(bits, used);
-            let (column, bits) = split_bits(bits, width as u64);
-            let step = columns[slots[slot as usize].held as usize * width + column as usize].choose(bits);
-            let spare = slots[vacancies - 1].vacant;
-            slots[slot as usize].held = step.to[0].into();
-            slots[usize::from(spare)].held = step.to[1].into();
-            slots[vacancies].vacant = slot as u16;
-            vacancies = vacancies.wrapping_add_signed(step.vacated.into());
-            log[logged % STRETCH].write(Entry { product, event: step.event, slots: [slot as u16, spare] });
-            logged += usize::from(step.logged);
-            size += step.growth;
+            product *= f64::from(bits as u32 | 1) / (1u64 << 32) as f64;
+            let (slot, bits) = split_bits(bits, used as u64);
+            let (slot, spare) = (slot as u16, slots.vacant[usize::from(vacancies)]);
+            let pool = usize::from(slots.pools[usize::from(slot)]);
+            let mut event = self.cells[pool][(bits >> 56) as usize];
+            if event == SHARED {
+                event = self.remainders[pool].choose(random.next_u64()) as u8;
+            }
+            let step = &self.moves[usize::from(event)];
+            log[usize::from(logged)] = Entry { product, event, slots: [slot, spare] };
+            slots.pools[usize::from(slot)] = step.to[0];
+            slots.pools[usize::from(spare)] = step.to[1];
+            slots.vacant[usize::from(vacancies.wrapping_add(1))] = slot;
+            vacancies = vacancies.wrapping_add_signed(step.vacated);
+            logged += step.logged[usize::from(TALLIES)];
+            above_least += step.growth;
+            if vacancies == 0 || above_least as u64 >= (target - 1) as u64 {
+                break;
+            }
         }
-        (*shared, *state) = (random, State { size, vacancies, product });
-        logged
+        let logged = state.logged + usize::from(logged);
+        (*shared, *state) = (random, State { size: above_least + 1, used, vacancies, product, logged });
     }
 
-    /// The tree of the samples, which `sampled` counts by pool.
-    pub fn build(&self, growth: Growth, mut sampled: Vec<u64>, random: &mut Random) -> Genealogy {
-        let Growth { mut slots, log, stretches, present, mut living } = growth;
-        let nodes = 2 * sampled.iter().sum::<u64>() as usize - 1;
+    /// A tree of tips alone, as many from each pool as `sampled` says, with room for its nodes.
+    fn choose_tips(
+        &self,
+        slots: &mut Slots,
+        used: usize,
+        mut living: Vec<u64>,
+        mut sampled: Vec<u64>,
+        random: &mut Random,
+    ) -> Genealogy {
         // One node past the root stands for none, and takes the writes that a branch would have skipped.
-        let (none, mut next) = (nodes as u32, 0);
-        let (mut parents, mut ages, mut pools) =
-            (vec![0; nodes + 1], vec![0.0; nodes + 1], vec![0; nodes + 1]);
-        let is_all = sampled == living;
+        let none = 2 * sampled.iter().sum::<u64>() as usize - 1;
+        let (mut pools, mut next) = (vec![0; none + 1], 0);
+        let is_all = living.starts_with(&sampled);
         sampled.push(0);
-        living.push(slots.len() as u64);
-        for Slot { held, .. } in &mut slots {
-            let pool = *held as usize;
+        for (&pool, node) in slots.pools[..used].iter().zip(&mut slots.nodes) {
+            pools[next] = pool.into();
+            let pool = usize::from(pool);
             let mut is_tip = pool < self.rates.len();
             if !is_all {
                 is_tip = below(living[pool], random) < sampled[pool];
                 living[pool] -= 1;
                 sampled[pool] -= u64::from(is_tip);
             }
-            pools[next] = std::mem::replace(held, if is_tip { next as u32 } else { none });
+            *node = select_unpredictable(is_tip, next, none) as u16;
             next += usize::from(is_tip);
         }
+        Genealogy { parents: vec![0; none + 1], ages: vec![0.0; none + 1], pools, ..Genealogy::default() }
+    }
 
-        let mut tallies = vec![Tally::default(); self.moves.len()];
-        for stretch in stretches.iter().rev() {
+    /// Goes back through the log, and joins the tips.
+    #[inline(never)]
+    fn join<const TALLIES: bool>(
+        &self,
+        history: &mut History,
+        mut end: usize,
+        present: f64,
+        tree: &mut Genealogy,
+    ) {
+        let (below, nodes) = (&mut history.slots.nodes, tree.parents.len() - 1);
+        let (parents, ages, pools) =
+            (&mut tree.parents[..=nodes], &mut tree.ages[..=nodes], &mut tree.pools[..=nodes]);
+        let (none, mut next) = (nodes as u16, nodes.div_ceil(2));
+        tree.tallies = vec![Tally::default(); if TALLIES { self.events } else { 0 }];
+        for stretch in history.stretches.iter().rev() {
             let first = next;
-            for &Entry { product, event, slots: [own, spare] } in log[stretch.entries.clone()].iter().rev() {
-                let Move { from, to, .. } = self.moves[event as usize];
-                let right = std::mem::replace(&mut slots[usize::from(spare)].held, none);
-                let held = &mut slots[usize::from(own)].held;
-                let (left, joins) = (*held, right.max(*held) != none);
-                *held = std::hint::select_unpredictable(joins, next as u32, left.min(right));
+            for &Entry { product, event, slots: [own, spare] } in history.log[stretch.first..end].iter().rev()
+            {
+                let Move { from, to, .. } = self.moves[usize::from(event)];
+                let right = std::mem::replace(&mut below[usize::from(spare)], none);
+                let left = below[usize::from(own)];
+                let joins = left.max(right) != none;
+                below[usize::from(own)] = select_unpredictable(joins, next as u16, left.min(right));
                 // The last write to a node's parent is the one that joins it.
-                (parents[left as usize], parents[right as usize]) = (next as i32, next as i32);
-                (ages[next], pools[next]) = (product, from);
-                let changes =
-                    ((left != none) & (to[0] != from as u16)) | ((right != none) & (to[1] != from as u16));
-                let tally = &mut tallies[event as usize];
-                tally.total += 1;
-                tally.in_tree += u64::from(joins | (changes & (next < nodes)));
+                (parents[usize::from(left)], parents[usize::from(right)]) = (next as i32, next as i32);
+                (ages[next], pools[next]) = (product, from.into());
+                if TALLIES {
+                    let changes = (left != none && to[0] != from) || (right != none && to[1] != from);
+                    let tally = &mut tree.tallies[usize::from(event)];
+                    tally.total += 1;
+                    tally.in_tree += u64::from(joins || (changes && next < nodes));
+                }
                 next += usize::from(joins);
             }
             ages[first..next].iter_mut().for_each(|age| *age = stretch.age(*age) - present);
+            end = stretch.first;
         }
         parents[nodes - 1] = NO_PARENT;
-        parents.pop();
-        ages.pop();
-        pools.pop();
-        Genealogy { parents, ages, pools, tallies, ..Genealogy::default() }
+        tree.parents.pop();
+        tree.ages.pop();
+        tree.pools.pop();
     }
 }

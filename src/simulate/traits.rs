@@ -29,6 +29,8 @@ pub struct TraitSimulator {
     /// The class of the edge above each node. Empty if there is one class.
     classes: Vec<u32>,
     root_weights: Vec<f64>,
+    /// Each lineage that crosses this age starts afresh there, as the root does.
+    oldest_age: f64,
     history: bool,
 }
 
@@ -49,12 +51,19 @@ impl TraitSimulator {
         tree: Arc<Tree>,
         classes: Vec<u32>,
         root_weights: Vec<f64>,
+        oldest_age: f64,
         history: bool,
         workers: &Workers,
     ) -> Result<Self> {
         let recorder = Recorder::new(&processes);
-        let schedule = Schedule::new(processes, Vec::new(), 0.0..tree.root_age(), &[], workers)?;
-        Ok(Self { schedule, recorder, tree, classes, root_weights, history })
+        let schedule =
+            Schedule::new(processes, Vec::new(), 0.0..tree.root_age().min(oldest_age), &[], workers)?;
+        Ok(Self { schedule, recorder, tree, classes, root_weights, oldest_age, history })
+    }
+
+    fn first_state(&self, random: &mut Random) -> Result<Pool> {
+        let state = weighted(self.root_weights.iter().copied(), random).map(|state| state as Pool);
+        state.ok_or_else(|| Error::Input("The weights of the root's states are all 0.".into()))
     }
 
     fn pool(&self, node: usize, state: Pool) -> Pool {
@@ -68,12 +77,10 @@ impl Simulator for TraitSimulator {
         &self.schedule.events
     }
 
-    fn draw(&self, mut random: Random, workers: &Workers) -> Result<Sample> {
+    fn draw(&self, mut random: Random, _tallies: bool, workers: &Workers) -> Result<Sample> {
         let (tree, ages) = (&self.tree, self.tree.ages());
-        let root_state = weighted(self.root_weights.iter().copied(), &mut random)
-            .ok_or_else(|| Error::Input("The weights of the root's states are all 0.".into()))?;
         let mut pools = vec![0; tree.n_nodes()];
-        pools[tree.root()] = self.pool(tree.root(), root_state as Pool);
+        pools[tree.root()] = self.pool(tree.root(), self.first_state(&mut random)?);
         let mut walk = Walk {
             schedule: &self.schedule,
             workers,
@@ -84,7 +91,10 @@ impl Simulator for TraitSimulator {
             most_steps: SPARE_CHANGES,
         };
         for (node, parent) in tree.edges().rev() {
-            pools[node] = walk.edge(node as u32, self.pool(node, pools[parent]), ages[parent], ages[node])?;
+            let is_cut = ages[parent] >= self.oldest_age;
+            let state = if is_cut { self.first_state(&mut walk.random)? } else { pools[parent] };
+            let start = ages[parent].min(self.oldest_age);
+            pools[node] = walk.edge(node as u32, self.pool(node, state), start, ages[node])?;
         }
         let Walk { mut random, tallies, mut changes, .. } = walk;
         changes.iter_mut().for_each(|changes| changes.sort_by(|a, b| b.age.total_cmp(&a.age)));

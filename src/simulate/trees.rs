@@ -1,11 +1,13 @@
 //! Drawing trees: attempts are made until one is as the plan asks.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::attempt::Attempt;
 use super::census::{Census, Halt, Step};
 use super::draw::{binomial, weighted};
 use super::events::{Event, Kind, Pool};
+use super::foundings::{Split, fresh_starts, splits};
 use super::genealogy::{Genealogy, Undoing};
 use super::plan::{self, Founding, Plan, Stop};
 use super::record::Recorder;
@@ -29,14 +31,6 @@ const MOST_WASTE: u64 = 100_000_000;
 const PATIENCE_IF_BRACKETED: u64 = 20;
 /// What an attempt, or a window of one, costs in events before its first.
 const OVERHEAD: u64 = 40;
-
-/// One way in which a founding can happen.
-struct Split {
-    event: u32,
-    from: Pool,
-    /// For each lineage of its pool.
-    weight: f64,
-}
 
 /// Why an attempt was thrown away.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,11 +58,11 @@ pub struct TreeSimulator {
     /// The size at which the census stops.
     target: i64,
     /// The ways of each founding, the root's first.
-    splits: Vec<Vec<Split>>,
+    splits: Vec<Arc<[Split]>>,
     /// By pool.
     root_weights: Vec<f64>,
     recorder: Recorder,
-    roster: Option<Roster>,
+    roster: Option<Box<Roster>>,
 }
 
 impl TreeSimulator {
@@ -76,7 +70,7 @@ impl TreeSimulator {
     pub fn new(processes: Vec<Process>, mut plan: Plan, workers: &Workers) -> Result<Self> {
         let ages = if let Stop::Age(age) = plan.stop { 0.0..age } else { f64::NEG_INFINITY..0.0 };
         if plan.foundings.is_empty() {
-            plan.foundings.push(Founding { age: ages.end, class: 0, daughters: [0, 0] });
+            plan.foundings.push(Founding { age: ages.end, class: 0, daughters: [0, 0], is_cut: false });
         }
         // A little past the root, so as to hold the older side of a pulse of the same age.
         let curves =
@@ -89,10 +83,18 @@ impl TreeSimulator {
         if !plan.ancestors {
             schedule.silence(Kind::Fossil);
         }
-        let splits: Vec<_> = plan.foundings.iter().map(|founding| splits(&mut schedule, founding)).collect();
+        let mut of_cuts = HashMap::new();
+        let ways = |founding: &Founding| {
+            if !founding.is_cut {
+                return splits(&mut schedule, founding);
+            }
+            let ways = of_cuts.entry((founding.class, founding.daughters));
+            Arc::clone(ways.or_insert_with(|| fresh_starts(&mut schedule, founding, &plan.root_weights)))
+        };
+        let splits: Vec<_> = plan.foundings.iter().map(ways).collect();
 
         let mut root_weights = vec![0.0; schedule.pools()];
-        for split in &splits[0] {
+        for split in splits[0].iter() {
             root_weights[split.from as usize] = plan.root_weights[split.from as usize % schedule.states];
         }
         if root_weights.iter().all(|&weight| weight == 0.0) {
@@ -139,14 +141,14 @@ impl TreeSimulator {
         })
     }
 
-    fn by_roster(&self, roster: &Roster, root: Pool, random: &mut Random) -> Tried<Genealogy> {
+    fn by_roster(&self, roster: &Roster, root: Pool, tallies: bool, random: &mut Random) -> Tried<Genealogy> {
         let ways = &self.splits[0];
         let weights = ways.iter().map(|split| if split.from == root { split.weight } else { 0.0 });
         let split = ways[weighted(weights, random).expect("the root can split")].event;
         let size = self.worth[root as usize] + self.steps[split as usize].growth;
-        let growth = roster.grow(split, size, self.target, random).ok_or(Failure::DiedOut)?;
-        let sampled = self.sample(growth.living.iter().copied(), random).ok_or(Failure::DiedOut)?;
-        Ok(roster.build(growth, sampled, random))
+        let sample = |living: &[u64], random: &mut Random| self.sample(living.iter().copied(), random);
+        let draw = if tallies { Roster::draw::<true> } else { Roster::draw::<false> };
+        draw(roster, split, [size, self.target], &sample, random).ok_or(Failure::DiedOut)
     }
 
     fn by_census(
@@ -171,18 +173,20 @@ impl TreeSimulator {
         let events = if let Stop::Events(events) = self.plan.stop { events } else { u64::MAX };
         for (index, window) in self.schedule.windows.iter().enumerate() {
             *waste += OVERHEAD;
-            while let Some((_, splits)) = foundings.next_if(|(founding, _)| founding.age >= window.old) {
+            while let Some((founding, splits)) = foundings.next_if(|(founding, _)| founding.age >= window.old)
+            {
                 let counts: Vec<u64> = attempt.census.counts().collect();
                 let weights = splits.iter().map(|split| split.weight * counts[split.from as usize] as f64);
                 let Some(chosen) = weighted(weights, &mut attempt.census.random) else {
                     return Ok(Err(Failure::NoFounder));
                 };
                 attempt.census.impose(splits[chosen].event, 1);
-                attempt.note_instant(vec![(splits[chosen].event, 1)]);
+                let age = if founding.is_cut { founding.age } else { attempt.census.age };
+                attempt.note_instant(age, vec![(splits[chosen].event, 1)]);
             }
             if !window.pulse.is_empty() {
                 let events = attempt.census.pulse(index);
-                attempt.note_instant(events);
+                attempt.note_instant(attempt.census.age, events);
             }
             attempt.census.enter(index);
             match (attempt.advance(self.target, events)?, self.plan.stop) {
@@ -310,7 +314,7 @@ impl Simulator for TreeSimulator {
         self.plan.reconstructed
     }
 
-    fn draw(&self, mut random: Random, workers: &Workers) -> Result<Sample> {
+    fn draw(&self, mut random: Random, tallies: bool, workers: &Workers) -> Result<Sample> {
         let (mut failures, mut waste, mut root, mut deaths) = ([0; 4], 0, 0, 0);
         loop {
             // Survival is a condition on the root's state, as in the likelihood, and must not reweigh it.
@@ -318,7 +322,7 @@ impl Simulator for TreeSimulator {
                 root = weighted(self.root_weights.iter().copied(), &mut random).expect("a root can split");
             }
             let outcome = match &self.roster {
-                Some(roster) => self.by_roster(roster, root as Pool, &mut random),
+                Some(roster) => self.by_roster(roster, root as Pool, tallies, &mut random),
                 None => self.by_census(root as Pool, &mut random, &mut waste, workers)?,
             };
             let attempts = failures.iter().sum::<u64>() + 1;
@@ -344,30 +348,4 @@ impl Simulator for TreeSimulator {
             workers.check()?;
         }
     }
-}
-
-/// The ways in which a founding can happen. Each is weighted by its rate and, in the reconstructed process, by
-/// the chance that both daughters leave a sample given that their mother would have.
-fn splits(schedule: &mut Schedule, founding: &Founding) -> Vec<Split> {
-    let Founding { age, class, daughters } = *founding;
-    let pool = |class: usize, state: usize| (class * schedule.states + state) as Pool;
-    let process = &schedule.processes[class];
-    let mut ways = Vec::new();
-    for split in &process.layout.speciations {
-        for states in [[split.left, split.right], [split.right, split.left]] {
-            let (from, to) =
-                (pool(class, split.parent), [0, 1].map(|side| pool(daughters[side], states[side])));
-            let after: f64 = to.iter().map(|&pool| schedule.log_survival(pool, age)).sum();
-            let log_weight = process.rate_at(split.rate, age).ln() + after - schedule.log_survival(from, age);
-            if log_weight.is_finite() {
-                ways.push((Event { kind: Kind::Speciation, from, to }, log_weight));
-            }
-        }
-    }
-    let heaviest = ways.iter().map(|&(_, log_weight)| log_weight).fold(f64::NEG_INFINITY, f64::max);
-    let split = |(event, log_weight): (Event, f64)| {
-        let weight = (log_weight - heaviest).exp().max(f64::MIN_POSITIVE);
-        Split { event: schedule.add_event(event), from: event.from, weight }
-    };
-    ways.into_iter().map(split).collect()
 }

@@ -222,7 +222,8 @@ def test_a_posterior_averages_over_its_draws(truth, fits):
     known = posterior.history(draws=40).tip_rates[
         posterior.ancestral_states()["a"][:80].to_numpy() > 1 - 1e-9
     ]
-    assert known["birth_sd"].to_numpy() == pytest.approx(posterior.draws["birth[a]"].std(), rel=0.35)
+    used = posterior.draws["birth[a]"].iloc[np.arange(40) * len(posterior.draws) // 40]
+    assert known["birth_sd"].to_numpy() == pytest.approx(used.std(), rel=0.02)
 
 
 def test_files(history, tmp_path):

@@ -24,3 +24,8 @@ def test_numbers_of_states(states):
 
 def test_features_all_together():
     assert not value_faults(scenario(EVERYTHING, states=4, tips=30, extreme=False))
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_each_feature_with_many_states(feature):
+    assert not value_faults(scenario([feature], states=18, tips=5, extreme=False))

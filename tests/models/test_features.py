@@ -198,3 +198,26 @@ def test_the_gradient_averages_zero_over_simulations(features):
     )
     scores = gradients.mean(axis=0) / gradients.std(axis=0) * np.sqrt(len(gradients))
     assert np.abs(scores).max() < 4, dict(zip(model.names, scores, strict=True))
+
+
+def test_the_names_of_a_split_model_each_fix_their_own(bisse):
+    model = bisse.split({"x": ["a", "b"], "y": ["c", "d"]}, "birth")
+    values = {name: 0.1 * number for number, name in enumerate(model.names, 1)}
+    assert model.fix(values).values({}) == model.values(values)
+    held = model.fix({"birth[0]": 0.3, "birth[0]@x": 0.5})
+    found = held.values([1] * len(held.names))
+    assert [found[name] for name in ("birth[0]", "birth[0]@x", "birth[0]@y")] == [0.3, 0.5, 0.3]
+
+
+def test_a_trend_in_a_saturated_trait_stops_where_a_constant_rate_does(tree):
+    sisters = np.argsort(tree.parents[: tree.n_tips], kind="stable")
+    noise = {tree.tip_name(tip): number % 2 for number, tip in enumerate(sisters)}
+    model = cf.Mk([0, 1], transitions="equal")
+    constant, trend = (
+        cf.fit(each, tree, noise, seed=1)
+        for each in (model, model.vary("transition", cf.Trend("exponential")))
+    )
+    assert trend.converged
+    assert trend.loglik >= constant.loglik - 1e-6
+    fastest = max(trend.process.at(age).transitions["0", "1"] for age in (0, tree.root_age))
+    assert fastest <= constant.space.upper[0]

@@ -34,7 +34,7 @@ def test_the_truth_lies_in_the_confidence_region(model, truth):
 
 
 def test_an_optimum_where_a_sum_reaches_zero():
-    sim = cf.simulate(cf.Process([0, 1], birth=0.4, death=[0.3, 0], transitions=0.05), tips=300, seed=3)
+    sim = cf.simulate(cf.Process([0, 1], birth=0.4, death=[0.3, 0], transitions=0.05), tips=300, seed=5)
     model = cf.BiSSE(sampling=1).tie("birth[*]").tie("transition[*]")
     fenced = model.define("death[1]", "death[0] - drop", new={"drop": 0.01})
     found, bounded = (cf.fit(each, sim.tree, sim.traits, seed=1) for each in (fenced, model))

@@ -4,11 +4,14 @@ This ties the simulator to the likelihood. A new model is one more row of `MODEL
 row of `FEATURES`, which is then tried alone and with each other feature.
 """
 
+from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import cladeflow as cf
 import numpy as np
 import pytest
+from cladeflow import _core
 from plain.summaries import z_score
 
 AGE = 2.5
@@ -18,6 +21,9 @@ TWO_TRAITS = {"a": ["0", "1"], "b": ["0", "1"]}
 TREE = cf.Tree.from_newick(
     "((t1:1.5,(t2:0.3,(a:0.1,b:0.1):0.2):1.2):1,((c:0.7,d:0.2):0.8,(e:0.4,f:0.4,g:0.1):1.3):0.5);"
 )
+LIKE = cf.Tree.from_newick("((a:2.2,b:2.2):0.3,c:2.5);")
+"""The clade of a and b begins at the root."""
+OLDEST_AGE = 2.0
 CURVE = cf.Curve([0, 0.8, 1.5, 3], [1, 0.2, 1.4, 0.5])
 
 
@@ -73,6 +79,8 @@ FEATURES = {
     "fossils": lambda model: model.fossils(removal=None, ancestors=True),
     "fossils without ancestors": lambda model: model.fossils(removal=None, ancestors=False),
     "miscoding": lambda model: model.miscoding(depends="observed"),
+    "clades": lambda model: model.split({"inner": ["a", "b"]}, "death", sampling={"inner": 0.4}),
+    "oldest age": {},
 }
 FEATURE_SETS = [
     names
@@ -101,18 +109,41 @@ def with_features(names):
     return model
 
 
-def scores(model, count, *, seed=1, at=None, **options):
+def slopes(function, x):
+    return np.array([(function(x + step) - function(x - step)) / 2e-5 for step in 1e-5 * np.eye(len(x))])
+
+
+def log_founding(model, x):
+    """The chance that a root in the first state splits into the clade and a sister, which both survive."""
+    process = model.process(x)
+    rest, inner = (_core.survival(each.formula, [AGE])[0] for each in process.classes)
+    splits = (split for split in process.at(AGE).splits() if split[0] == 0)
+    return np.log(sum(rate * (inner[j] * rest[k] + inner[k] * rest[j]) for _, j, k, rate in splits))
+
+
+def scores(model, count, *, seed=1, at=None, oldest_age=None, **options):
     """The gradient at `at`, by default the truth, for each data set."""
-    x = truth(model)
+    x, root, given = truth(model), replace(ROOT, oldest_age=oldest_age), 0.0
     if model.is_mk:
         options["tree"] = TREE
     else:
-        options |= {"age": AGE, "sampled_ancestors": model.ancestors_recorded is not False}
-    simulations = cf.simulate_many(model.process(x), count, seed=seed, threads=1, **options)
-    likelihoods = (
-        cf.Likelihood(model, each.tree, each.tip_data, root=ROOT, threads=1) for each in simulations
+        options |= {"like": LIKE, "sampled_ancestors": model.ancestors_recorded is not False}
+    if model.clades and not model.is_mk and not oldest_age:
+        root, options["root_state"] = (
+            cf.Root([1] + [0] * (len(model.family.cells) - 1), "none"),
+            model.template.states[0],
+        )
+        given = slopes(partial(log_founding, model), x)
+
+    def score(each):
+        own = model.with_clades(list(each.process.clades)) if model.clades else model
+        likelihood = cf.Likelihood(own, each.tree, each.tip_data, root=root, threads=1)
+        return likelihood.value_and_grad(x if at is None else at)[1] - given
+
+    simulations = cf.simulate_many(
+        model.process(x), count, seed=seed, threads=1, oldest_age=oldest_age, **options
     )
-    return np.array([likelihood.value_and_grad(x if at is None else at)[1] for likelihood in likelihoods])
+    return np.array([*map(score, simulations)])
 
 
 def off_zero(model, gradients, limit=3.5):
@@ -136,11 +167,15 @@ def test_each_model(name):
 @pytest.mark.parametrize("names", FEATURE_SETS, ids=" and ".join)
 def test_each_feature_and_each_pair(names):
     model = with_features(names)
-    assert not biased(model, 150)
+    assert not biased(model, 150, oldest_age=OLDEST_AGE if "oldest age" in names else None)
+
+
+def test_mk_beyond_an_oldest_age():
+    assert not biased(MODELS["Mk"], 300, oldest_age=1.2)
 
 
 def test_gillespie_with_every_feature():
-    model = with_features([name for name in FEATURES if name != "fossils without ancestors"])
+    model = with_features([name for name in FEATURES if name not in ("fossils without ancestors", "clades")])
     assert not biased(model, 300, method="gillespie")
 
 
@@ -161,7 +196,7 @@ def test_a_clade_once_its_founding_is_taken_out():
         survival = 0.6 * net / (0.6 * birth + (net - 0.6 * birth) * np.exp(-net * stem))
         return np.log(rates["birth"] * survival)
 
-    founding = [(log_founding(x + step) - log_founding(x - step)) / 2e-6 for step in 1e-6 * np.eye(len(x))]
+    founding = slopes(log_founding, x)
     gradients = [
         cf.Likelihood(split(*each.process.clades), each.tree, root=ROOT).value_and_grad(x)[1] - founding
         for each in cf.simulate_many(model.process(x), 500, like=like, seed=1)

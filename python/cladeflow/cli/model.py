@@ -7,7 +7,7 @@ import click
 
 from ..errors import InputError
 from .options import EXISTING_FILE, together
-from .scripts import taken_from
+from .scripts import functions, taken_from
 
 if TYPE_CHECKING:
     from ..models.model import Model
@@ -57,12 +57,16 @@ flags = together(
     _repeated("--bound", "NAME=LOW:HIGH", "Keep parameters within bounds. Either may be left out."),
     _repeated("--define", "NAME=FORMULA", "Compute parameters from others."),
     _repeated("--epochs", "RATE=AGES", "Let a rate change at these ages, given with commas."),
-    _repeated("--trend", "RATE=FORM", "Let a rate follow a linear or exponential trend."),
+    _repeated("--trend", "RATE=FORM", "Let a rate follow a trend: linear, exponential or a --function."),
     click.option("--curve", type=EXISTING_FILE, help="Ages and values that trends follow, in place of age."),
     click.option(
         "--window", type=float, help="Follow the curve's mean in windows this wide, which is quicker."
     ),
     _repeated("--pulse", "NAME=AGE", "Add a mass extinction."),
+    click.option(
+        "--clades", type=EXISTING_FILE, help="Other tips for the model's clades, as simulate writes."
+    ),
+    functions,
     click.option("--fossils", is_flag=True, help="Take tips above the present as fossils."),
     click.option("--miscoding", is_flag=True, help="Fit the chance that a tip's state is wrong."),
     click.option("--null", type=int, metavar="CLASSES", help="Take the model's character-independent null."),
@@ -121,6 +125,7 @@ def read_model(given: dict[str, Any], find_states: Callable[[], Any] | None = No
     from ..models import files
 
     name, named = given.pop("model"), given.pop("states")
+    own, clades = given.pop("functions"), given.pop("clades")
     states: Any = listed(named) if named else find_states
     keywords = read_sampling(given) | {key: given.pop(key) for key in _PASSED_ON}
     for key in ("transitions", "hidden_transitions"):
@@ -136,26 +141,21 @@ def read_model(given: dict[str, Any], find_states: Callable[[], Any] | None = No
             name, [key for key, value in (keywords | {"states": named}).items() if value is not None]
         )
     elif name.lower().endswith(".toml"):
-        model = files.read_model(name, states, **keywords)
+        model = files.read_model(name, states, functions=own, **keywords)
     else:
-        model = files.build_model(name, states, **keywords)
-    return _constrained(_extended(model, given), given)
+        model = files.build_model(name, states, functions=own, **keywords)
+    model = files.with_clades_from(clades, model) if clades else model
+    return _constrained(_extended(model, given, own), given)
 
 
 def _from_script(name: str, flags: list[str]) -> "Model":
-    from ..models.custom import Custom
-    from ..models.model import Model
+    from ..models.files import own_model
 
-    path = name.rpartition(":")[0]
-    if flags:
-        raise InputError(
-            f"--{flags[0].replace('_', '-')} does not apply to your own model. Set it in {path}."
-        )
     with taken_from(name) as found:
-        return found if isinstance(found, Model) else Custom(found)
+        return own_model(found, [f"--{flag.replace('_', '-')}" for flag in flags])
 
 
-def _extended(model: "Model", given: dict[str, Any]) -> "Model":
+def _extended(model: "Model", given: dict[str, Any], own: dict[str, Any]) -> "Model":
     from ..data import read_curve
     from ..models.shapes import Epochs, Trend
 
@@ -172,7 +172,7 @@ def _extended(model: "Model", given: dict[str, Any]) -> "Model":
         raise InputError("--window needs a --curve to average.")
     curve = read_curve(path) if path else None
     for rate, form in pairs(trends, "--trend"):
-        model = model.vary(rate, Trend(form, curve, window))
+        model = model.vary(rate, Trend(own.get(form, form), curve, window))
     return model
 
 

@@ -45,6 +45,6 @@ functions = click.option(
     multiple=True,
     metavar="FILE.py:NAME",
     callback=_functions,
-    help="A function of yours that the saved model calls back. Repeatable.",
+    help="A function of yours, which a model, trend or response then names. Repeatable.",
 )
-"""Passes `functions`, for `load`."""
+"""Passes `functions`, for `load` and for model files."""

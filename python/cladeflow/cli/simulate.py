@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from . import options
+from . import options, scripts
 
 if TYPE_CHECKING:
     from ..simulation import Simulation, Simulator
@@ -26,9 +26,11 @@ ROWS_AT_ONCE = 2**16
 @click.option("--events", type=int, help="Stop after this many events.")
 @click.option("--tree", type=options.EXISTING_FILE, help="For Mk: the tree on which the trait evolves.")
 @click.option("--like", type=options.EXISTING_FILE, help="A tree that gives the age, and those of clades.")
+@click.option("--oldest-age", type=float, help="Keep the splits of the given tree beyond this age.")
 @click.option("-n", "--replicates", type=int, help="How many to simulate. Default: 1.")
 @click.option("--truth", is_flag=True, help="Also write the true state of each node, and counts of events.")
 @click.option("--out", type=options.FOLDER, default=".", help="The folder to write in.")
+@scripts.functions
 @options.seed
 @options.threads
 @options.as_json
@@ -71,6 +73,8 @@ def command(
         options.print_json({"seed": seed, "replicates": records})
     elif count == 1:
         click.echo(f"{simulation}\nWrote {', '.join(map(str, paths[0].values()))}.")
+        if "clades" in paths[0]:
+            click.echo(f"To fit the model to this tree, add --clades {paths[0]['clades']}.")
     else:
         sizes = [record["n_tips"] for record in records]
         click.echo(

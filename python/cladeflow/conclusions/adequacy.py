@@ -23,6 +23,7 @@ from ..models import checks
 from ..runtime import Failure, PathLike, Saveable, fingerprint, run_tasks, split_failures, start_run
 from ..search.space import Array
 from ..simulation import Simulator
+from ..simulation.age import follows_age
 from .clades import Clades, gamma, imbalance
 
 if TYPE_CHECKING:
@@ -218,8 +219,9 @@ def _source(fit: Fit, band: float | None, seed: int) -> Replicator:
         fault = error
     # Rates that depend on age, and clades, cannot do without the root's age.
     with suppress(InputError):
-        (of_any_age := _OfAnyAge(fit.likelihood, fit.x)).draw(seed)
-        return of_any_age
+        if not follows_age(fit.process):
+            (of_any_age := _OfAnyAge(fit.likelihood, fit.x)).draw(seed)
+            return of_any_age
     if fault is not None:
         raise InputError(
             f"The model is inadequate: it does not give trees of this size. {fault} To check the rest, widen "

@@ -1,6 +1,6 @@
 """Small pieces of messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from itertools import islice
 
 
@@ -10,7 +10,8 @@ def counted(count: int, noun: str) -> str:
 
 def listed(items: Iterable[object], most: int = 5) -> str:
     shown = [str(item) for item in islice(items, most + 1)]
-    return ", ".join(shown[:most]) + (" and more" if len(shown) > most else "")
+    rest = f"{len(items) - most:,} more" if isinstance(items, Sized) else "more"
+    return ", ".join(shown[:most]) + (f" and {rest}" if len(shown) > most else "")
 
 
 def quoted(items: Iterable[str], most: int = 5) -> str:

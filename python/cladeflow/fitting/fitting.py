@@ -27,7 +27,7 @@ from ..models.process import Process
 from ..models.quasse import QuaSSE
 from ..runtime import Checkpoint, PathLike, resolve_seed, start_run
 from ..search.embedding import starts_from
-from ..search.refinement import maximise_on_grids
+from ..search.refinement import maximise_on_curves, maximise_on_grids, saturating
 from ..search.search import checked_starts, maximise, resume
 from ..search.space import Array, Problem, Summit
 from ..search.starts import is_plainest
@@ -255,7 +255,8 @@ def searched(
     if isinstance(likelihood.model, QuaSSE):
         likelihood, optimum = maximise_on_grids(likelihood, likelihood.model, search)
     else:
-        optimum = search(Problem.of(likelihood))
+        likelihood = saturating(likelihood)
+        optimum = maximise_on_curves(likelihood, search)
     result = Fit(
         likelihood.names, optimum, seed, likelihood.model, likelihood.tree, likelihood.data, likelihood.root
     )

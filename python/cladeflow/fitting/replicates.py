@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -41,7 +42,7 @@ class Replicator(Cached):
 
     They have its root age, its named clades at their ages, its share of unknown and ambiguous states, and a
     number of tips within a factor `1 + band` of its own. The root's state is drawn from its probabilities
-    given the data. Under Mk the tree stays as it is.
+    given the data. Under Mk the tree stays as it is. Beyond any oldest age, the observed splits stay too.
     """
 
     likelihood: Likelihood
@@ -63,17 +64,29 @@ class Replicator(Cached):
     @cached_property
     def simulator(self) -> Simulator:
         tree, process = self.likelihood.tree, self._process
-        root_state = self.likelihood.parts[0][1].marginals(self.x, thread_count())[-1]
+        start: dict[str, Any] = {
+            "root_state": self._root_state,
+            "oldest_age": self.likelihood.root.oldest_age,
+        }
+        if process.is_mk:
+            return Simulator(process, tree, **start)
+        return Simulator(process, like=tree, size=self.sizes, sampled_ancestors=self._has_ancestors, **start)
+
+    @cached_property
+    def _counted(self) -> np.ndarray:
+        """Whether each node is younger than the age beyond which the tree is ignored."""
+        tree, reach = self.likelihood.tree, self.likelihood.reach
+        return np.asarray(tree.ages < (reach if reach < tree.root_age else math.inf))
+
+    @property
+    def _root_state(self) -> Any:
+        """From the root or, if that is ignored, from the first node of each lineage that counts."""
+        is_first = self._counted & np.append(~self._counted[self.likelihood.tree.parents[:-1]], True)
+        chances = self.likelihood.parts[0][1].marginals(self.x, thread_count())[is_first]
         if isinstance(model := self.likelihood.model, QuaSSE):
             points = np.tile(model.gridding.fine.points, len(model.family.hidden))
-            root_state = float(root_state @ points) if root_state.any() else model.gridding.centre
-        elif not root_state.sum() > 0:  # The likelihood ends below the root.
-            root_state = None
-        if process.is_mk:
-            return Simulator(process, tree, root_state=root_state)
-        return Simulator(
-            process, like=tree, size=self.sizes, root_state=root_state, sampled_ancestors=self._has_ancestors
-        )
+            return Counter((chances @ points).tolist())
+        return chances.sum(axis=0) if chances.any() else None
 
     @cached_property
     def sizes(self) -> tuple[tuple[int, int], ...] | None:
@@ -83,11 +96,8 @@ class Replicator(Cached):
             return None
         default = CLADE_BAND if clades else BAND
         factor = 1 + (default if self.band is None else checks.number(self.band, "band", 0, 1e6))
-        counts = [tree.n_tips]
-        if clades:
-            counts = np.bincount(
-                node_classes(tree, clades)[: tree.n_tips], minlength=len(clades) + 1
-            ).tolist()
+        classes = node_classes(tree, clades)[: tree.n_tips][self._counted[: tree.n_tips]]
+        counts = np.bincount(classes, minlength=len(clades) + 1).tolist()
         return tuple((math.ceil(count / factor), math.floor(count * factor)) for count in counts)
 
     @cached_property

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
+from ..data.wording import listed
 from ..errors import InputError
 
 MAX_STATES = 4096
@@ -16,8 +17,8 @@ MAX_RATES = 100_000
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
-    shown = [str(name) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+    """Names in a model, which are few enough to count and to show more of."""
+    return listed(list(names), most)
 
 
 def number(value: Any, what: str, lower: float = -math.inf, upper: float = math.inf) -> float:

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from ..errors import InputError
-from ..runtime import Cached
+from ..runtime import HoldsCode
 from . import checks
 from .expressions import (
     AGE,
@@ -77,7 +77,7 @@ class Custom(Model):
 
 
 @dataclass(frozen=True)
-class Written(Family):
+class Written(Family, HoldsCode):
     """The family of one model, which the user wrote."""
 
     function: Any = None
@@ -139,7 +139,7 @@ class Written(Family):
 
 
 @dataclass(frozen=True)
-class ProcessFunction(Opaque, Cached):
+class ProcessFunction(Opaque):
     """From the age and the parameters to every value of the process."""
 
     family: Any = None

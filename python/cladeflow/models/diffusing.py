@@ -22,7 +22,7 @@ _ANY_GRID = Grid(-5.5, 5.5, 11)
 
 @dataclass(frozen=True)
 class Diffusing(Family):
-    """States are the points of `grid` within each hidden class. Only a null has more than one class."""
+    """States are the points of `grid` within each hidden class."""
 
     birth: Response = _BIRTH
     death: Response = _DEATH

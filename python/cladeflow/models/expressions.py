@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 import numpy as np
 
 from ..errors import InputError
+from ..runtime import HoldsCode
 
 T = TypeVar("T")
 Value: TypeAlias = "float | Expression"
@@ -251,7 +252,7 @@ def trace(function: Callable[[], T]) -> T | None:
 
 
 @dataclass(frozen=True)
-class Opaque:
+class Opaque(HoldsCode):
     """A user's function that cannot be traced. The core calls it back, and differences it."""
 
     function: Any

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from string import ascii_uppercase
 from typing import Any, ClassVar, Self
 
 from ..errors import InputError
 from . import checks, transitions
-from .expressions import Value, parameter
+from .expressions import Expression, Value, apply, nodes, parameter
 from .names import Name, Pattern
 from .parameters import QUANTITIES, Quantity
 from .steps import Define, Lookup, Step
@@ -32,6 +33,14 @@ def hidden_names(hidden: Any) -> tuple[str, ...]:
         return tuple(checks.identifier(name, "The class") for name in checks.state_names(hidden, "hidden"))
     count = checks.whole_number(hidden, "hidden, the number of hidden classes,", 1, checks.MAX_STATES)
     return tuple(ascii_uppercase[each % 26] + str(each // 26 or "") for each in range(count))
+
+
+def _not_below_zero(get: Lookup, name: Name) -> Value:
+    """A sum of trends is 0 where it would be negative, which no limit on a coefficient can prevent."""
+    value = get(name)
+    is_sum = isinstance(value, Expression) and value.operator == "subtract"
+    follows_trend = is_sum and any(node.operator in ("age", "curve") for node in nodes([value]))
+    return apply("maximum", value, 0.0) if follows_trend else value
 
 
 @dataclass(frozen=True)
@@ -128,6 +137,7 @@ class Discrete(Family):
         }
 
     def birth_and_death(self, get: Lookup, label: str, hidden: str) -> tuple[Value, Value]:
+        get = partial(_not_below_zero, get) if self.main_effects else get
         if "turnover" not in self.depends:
             return get(self.name("birth", label, hidden)), get(self.name("death", label, hidden))
         turnover = get(self.name("turnover", label, hidden))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
@@ -13,7 +14,10 @@ from ..data import read_curve
 from ..data.files import naming, read_bytes
 from ..errors import InputError
 from ..runtime import PathLike
+from ..runtime.saving import Functions
 from . import checks, named
+from .clades import Clade
+from .custom import Custom
 from .model import Model
 from .quasse import QuaSSE
 from .rates import Linear, Piecewise, Steps
@@ -35,18 +39,28 @@ _FOR_SIMULATION = ("parameters", "simulate")
 _SHAPE_KEYS = ("epochs", "knots", "trend", "values", "curve", "column", "age_column", "window")
 
 
-def build_model(name: str, states: Any = None, **options: Any) -> Model:
+def build_model(
+    name: str, states: Any = None, *, functions: Functions | None = None, **options: Any
+) -> Model:
     """A named model, as in `build_model("cid-4", ["H", "W"], sampling=0.1)`. Options of None are left out.
 
     Args:
         states: The states, or a function that finds them in the data. Models with no trait ignore them.
+        functions: The user's own, by name. One may stand for the model, or for a response of QuaSSE.
     """
-    options = {key: value for key, value in options.items() if value is not None}
+    options, functions = {key: value for key, value in options.items() if value is not None}, functions or {}
+    if str(name) in functions:
+        return own_model(
+            functions[name], [*options, *([] if states is None or callable(states) else ["states"])]
+        )
+    options |= {
+        key: functions.get(str(options[key]), options[key]) for key in options.keys() & {"birth", "death"}
+    }
     match = re.fullmatch(r"([a-z]+)(\d{0,4})", re.sub(r"[-_ ]", "", str(name).lower()))
     model = match and MODELS.get({"bd": "birthdeath"}.get(match[1], match[1]))
     if not match or not model:
         known = checks.listing((each.__name__ for each in MODELS.values()), len(MODELS))
-        raise InputError(f"There is no model {name!r}. Choose from {known}.")
+        raise InputError(f"There is no model {name!r}. Choose from {known}, or give a function of your own.")
     if match[2] and options.setdefault("hidden", int(match[2])) != int(match[2]):
         raise InputError(f"{name} has {match[2]} hidden classes, but hidden is {options['hidden']}.")
     if model in (named.BirthDeath, named.MiSSE, QuaSSE):
@@ -58,6 +72,13 @@ def build_model(name: str, states: Any = None, **options: Any) -> Model:
     if states is None:
         raise InputError(f"{model.__name__} needs its states. Name them, or give a table of traits.")
     return model(states, **options)  # type: ignore[no-any-return]
+
+
+def own_model(found: Any, options: Collection[str]) -> Model:
+    """From the user's model, or their function that returns a process. Neither takes `options`."""
+    if options:
+        raise InputError(f"{checks.listing(options)} does not apply to your own model. Set it in its code.")
+    return found if isinstance(found, Model) else Custom(found)
 
 
 def _regions_in(found: Collection[str]) -> list[str]:
@@ -75,14 +96,34 @@ def _regions_in(found: Collection[str]) -> list[str]:
     return sorted({region.strip() for label in found for region in label.split("+")})
 
 
-def read_model(path: PathLike, states: Any = None, **options: Any) -> Model:
+def read_model(
+    path: PathLike, states: Any = None, *, functions: Functions | None = None, **options: Any
+) -> Model:
     """The model in a TOML file.
 
     Args:
         states: States in place of the file's, or a function that finds them if the file names none.
+        functions: Your own, by name. The file may then name one as its model, a trend or a response.
         options: Keywords of the constructor, such as `sampling`. Those that are not None replace the file's.
     """
-    return model_in(read_toml(path), path, states, options)
+    return model_in(read_toml(path), path, states, options, functions or {})
+
+
+def with_clades_from(path: PathLike, model: Model) -> Model:
+    """The model with other tips for its clades, from a JSON file that lists them by the name of the clade."""
+    content = read_bytes(path)
+    with naming(path):
+        try:
+            tips = checks.mapping(json.loads(_core.decode(content)), "Its content")
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise InputError(f"This is not JSON: {error}.") from None
+        if strangers := sorted(tips.keys() - model.clades.keys()):
+            raise InputError(
+                f"The model has no clade {strangers[0]}. Give it one under [clades] in its file."
+            )
+        return model.with_clades(
+            [Clade(tips[name]) if name in tips else own for name, own in model.clades.items()]
+        )
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
@@ -96,7 +137,9 @@ def read_toml(path: PathLike) -> dict[str, Any]:
             ) from None
 
 
-def model_in(table: dict[str, Any], path: PathLike, states: Any, options: Mapping[str, Any]) -> Model:
+def model_in(
+    table: dict[str, Any], path: PathLike, states: Any, options: Mapping[str, Any], functions: Functions
+) -> Model:
     with naming(path):
         if "model" not in table:
             raise InputError('The file must name a model before any [section], as in model = "BiSSE".')
@@ -107,8 +150,10 @@ def model_in(table: dict[str, Any], path: PathLike, states: Any, options: Mappin
         given = {key: value for key, value in options.items() if value is not None}
         if "name" in table:
             raise InputError('A model file has no key "name". Write model = "BiSSE".')
-        model = build_model(name, states, **_with_richness(table) | given)
-        model = _constrained(_extended(model, steps, Path(path).parent), steps)
+        if "functions" in table:
+            raise InputError("A model file holds no code. Give each function with --function FILE.py:NAME.")
+        model = build_model(name, states, functions=functions, **_with_richness(table) | given)
+        model = _constrained(_extended(model, steps, Path(path).parent, functions), steps)
         _ = model.parameters
         if (null := steps.get("null", False)) is not False:
             return model.null(None if null is True else null)
@@ -146,7 +191,7 @@ def _one_or_more(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _extended(model: Model, steps: Mapping[str, Any], folder: Path) -> Model:
+def _extended(model: Model, steps: Mapping[str, Any], folder: Path, functions: Functions) -> Model:
     if steps.get("fossils", False) is not False:
         fossils = section(steps["fossils"], "[fossils]", ("removal", "ancestors", "depends"))
         if fossils.get("removal") == "fit":
@@ -163,7 +208,10 @@ def _extended(model: Model, steps: Mapping[str, Any], folder: Path) -> Model:
         sampling = {name: clade["sampling"]} if "sampling" in clade else None
         model = model.split({name: clade["tips"]}, *_one_or_more(clade.get("split", [])), sampling=sampling)
     for pattern, shape in checks.mapping(steps.get("vary", {}), "vary").items():
-        model = model.vary(pattern, _shape(section(shape, f"In [vary], {pattern}", _SHAPE_KEYS), folder))
+        table = section(shape, f"In [vary], {pattern}", _SHAPE_KEYS)
+        if str(table.get("trend")) in functions:
+            table["trend"] = functions[table["trend"]]
+        model = model.vary(pattern, _shape(table, folder))
     return model
 
 

@@ -5,18 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..data import Tree
 from ..data.values import TipValues
 from ..errors import InputError
 from .brownian import Motion
 from .checks import MAX_STATES
-
-Array: TypeAlias = NDArray[np.float64]
 
 RATIO = 1.5
 """Of the coarse step to the fine one, and of each fine step to the next refinement."""
@@ -48,7 +45,7 @@ class Grid:
         return (self.upper - self.lower) / self.size
 
     @property
-    def points(self) -> Array:
+    def points(self) -> np.ndarray:
         return self.lower + self.step * (np.arange(self.size) + 0.5)
 
     @property
@@ -56,7 +53,7 @@ class Grid:
         decimals = max(2 - math.floor(math.log10(self.step)), 0)
         return tuple(f"{point:.{decimals}f}" for point in self.points.tolist())
 
-    def densities(self, means: Array, deviations: Array, coarsest: float) -> Array:
+    def densities(self, means: np.ndarray, deviations: np.ndarray, coarsest: float) -> np.ndarray:
         """A row for each normal curve. Those too sharp for the step `coarsest` are blurred."""
         offsets = (self.points - means[:, None]) / self.step
         sharp = deviations < _SHARPEST * coarsest
@@ -70,15 +67,15 @@ class Grid:
             shift += (rows[narrow] * offsets).sum(axis=1, keepdims=True)
             spread *= (wanted / (rows[narrow] * offsets**2).sum(axis=1)) ** 0.7
             rows[narrow] = _bells(offsets + shift, spread)
-        return rows / self.step
+        return np.asarray(rows / self.step)
 
-    def shares(self, lower: float, upper: float) -> Array:
+    def shares(self, lower: float, upper: float) -> np.ndarray:
         """How much of each point lies between two values, blurred as a sharp curve is."""
         blurred = (NormalDist(point, self.step * _BLUR**0.5) for point in self.points.tolist())
         return np.array([each.cdf(upper) - each.cdf(lower) for each in blurred])
 
 
-def _bells(offsets: Array, variances: Array) -> Array:
+def _bells(offsets: np.ndarray, variances: np.ndarray) -> np.ndarray:
     # The floor keeps the far tails clear of numbers too small for the processor's fast path.
     rows = np.exp(np.maximum(-0.5 * offsets**2 / variances[:, None], -300))
     return np.asarray(rows / rows.sum(axis=1, keepdims=True))

@@ -45,8 +45,24 @@ class Model(Recipe):
         return self._with(Tie(tuple(map(Pattern.parse, patterns))))
 
     def fix(self, values: Mapping[str, Any]) -> Self:
-        """Holds parameters at numbers. A rate may also be held at `Steps` or `Linear`."""
-        return self._with(*_fixes(values))
+        """Holds parameters at numbers. A rate may also be held at `Steps` or `Linear`.
+
+        A name with a clade overrules the same name without, so that `fix(fit.params)` holds each at its own.
+        """
+        return self._with(*_fixes(self._by_clade(checks.mapping(values, "What is fixed"))))
+
+    def _by_clade(self, given: dict[str, Any]) -> dict[str, Any]:
+        """With each name that is also given for a clade spelt out for the other clades."""
+        patterns = {Pattern.parse(key): value for key, value in given.items()}
+        overruled = {each._replace(clade=None) for each in patterns if each.clade} & patterns.keys()
+        if not overruled:
+            return given
+        for plain in overruled:
+            value = patterns.pop(plain)
+            for clade in (BACKGROUND, *self.clades):
+                if clade == BACKGROUND or str(plain._replace(clade=clade)) in self.names:
+                    patterns.setdefault(plain._replace(clade=clade), value)
+        return {str(pattern): value for pattern, value in patterns.items()}
 
     def bound(self, bounds: Mapping[str, Any]) -> Self:
         """Keeps free parameters within `(lower, upper)` in fits and posteriors. None is no bound."""

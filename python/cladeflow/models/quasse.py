@@ -21,7 +21,7 @@ from . import checks, nesting
 from .brownian import Motion
 from .diffusing import Diffusing
 from .expressions import evaluate
-from .family import NO_TRAIT
+from .family import NO_TRAIT, hidden_names
 from .grids import NO_DEMAND, Demand, Grid, Gridding
 from .model import Model
 from .names import BACKGROUND, Name, Pattern
@@ -51,6 +51,8 @@ class QuaSSE(Model):
         error: The standard deviation of the measurement error: one number, values by tip name, or the name
             of a column in the table of traits.
         drift: Whether to fit the mean change per unit of time, which is otherwise 0.
+        hidden: The number of hidden classes, up to 4. Each has its own levels of birth and death, and they
+            share the shape of the response.
         step: The spacing of the grid. By default the data choose it, and a fit refines it.
     """
 
@@ -64,13 +66,14 @@ class QuaSSE(Model):
         sampling: Any = None,
         error: Any = 0.0,
         drift: bool = False,
+        hidden: int = 1,
         step: float | None = None,
         **others: Any,
     ) -> None:
         if others:
             raise InputError(
-                f"QuaSSE takes no {checks.listing(others)}. It takes birth, death, sampling, error, drift "
-                "and step."
+                f"QuaSSE takes no {checks.listing(others)}. It takes birth, death, sampling, error, drift, "
+                "hidden and step."
             )
         if not isinstance(drift, bool):
             raise InputError(
@@ -79,6 +82,7 @@ class QuaSSE(Model):
         if step is not None and checks.number(step, "step", 0) == 0:
             raise InputError("step must be above 0.")
         family = Diffusing(
+            hidden=hidden_names(checks.whole_number(hidden, "hidden", 1, _MOST_CLASSES)),
             birth=Response.of("birth", birth),
             death=Response.of("death", death),
             drifts=drift,
@@ -88,7 +92,7 @@ class QuaSSE(Model):
         forms = (
             f"{each.title} {each.rate}" for each in (family.birth, family.death) if each.form != "constant"
         )
-        title = f"QuaSSE ({', '.join(forms) or 'constant'})"
+        title = f"QuaSSE ({', '.join(forms) or 'constant'}{f', {hidden} classes' if hidden > 1 else ''})"
         super().__init__(title, family, checked_sampling(sampling, NO_TRAIT))
 
     def rebuilt(self, **fields: Any) -> Self:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -23,7 +24,8 @@ from .names import Name, UnfinishedError
 from .parameters import QUANTITIES, RANGES, Parameter, Quantity
 from .process import Process
 from .sampling import Richness, Sampling
-from .steps import Feature, Fossils, Lookup, Split, Step
+from .shapes import Shape
+from .steps import Feature, Fossils, Lookup, Split, Step, Vary
 
 if TYPE_CHECKING:
     from .model import Model
@@ -128,6 +130,16 @@ class Recipe(Cached, Saveable):
             replace(step, ancestors=recorded) if isinstance(step, Fossils) else step for step in self.steps
         )
         return self.changed(steps=tuple(steps))
+
+    def reshaped(self, shape_of: Callable[[Vary], Shape]) -> Self:
+        """The model with other shapes for the rates that vary. Itself if each stays the same object."""
+        steps = tuple(
+            replace(step, shape=shape)
+            if isinstance(step, Vary) and (shape := shape_of(step)) is not step.shape
+            else step
+            for step in self.steps
+        )
+        return self if all(map(operator.is_, steps, self.steps)) else self.changed(steps=steps)
 
     @cached_property
     def quantities(self) -> dict[Name, Quantity]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..runtime import HoldsCode
 from . import checks, rates
 from .expressions import Value, apply
 from .names import Name
@@ -28,7 +29,7 @@ _LARGEST_EXPONENT = 200.0
 
 
 @dataclass(frozen=True)
-class Response:
+class Response(HoldsCode):
     """Its levels are named like `birth[high]`, and what shapes it like `birth_midpoint`."""
 
     rate: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,10 +13,12 @@ import numpy as np
 
 from ..data import Curve
 from ..errors import InputError
-from ..runtime import Cached
+from ..runtime import HoldsCode
 from . import checks, rates
 from .expressions import AGE, Value, apply, timed
 from .parameters import Quantity, own_quantity
+
+_MANY_POINTS, _WINDOWS = 400, 100
 
 
 class Shape:
@@ -28,6 +30,10 @@ class Shape:
 
     def check_reach(self, age: float) -> None:
         """Refuses an age at which the rate is not known."""
+
+    def smoothed(self, age: float) -> Shape:
+        """Nearly the same back to this age, and far quicker to follow. Itself if it is quick as it is."""
+        return self
 
     @property
     def levels(self) -> dict[str, float]:
@@ -71,7 +77,7 @@ class Knots(_Levels):
 
 
 @dataclass(frozen=True)
-class Trend(Shape, Cached):
+class Trend(Shape, HoldsCode):
     """A rate that follows x, which is the age or a measured curve. A slope above 0 means faster in the past.
 
     Args:
@@ -79,11 +85,13 @@ class Trend(Shape, Cached):
             where that is negative. Or a function `f(x, a=0.1, b=0.0)`: its other arguments are the
             coefficients, and their defaults are where a fit starts.
         of: A `Curve`, which must span the tree.
-        window: Follows the curve's mean in windows of this width, and not each measurement. A likelihood
-            takes a step for every point of the curve, so a dense record is far quicker this way.
+        window: Follows the curve's mean in windows of this width, and not each measurement. That is
+            another model, and a quicker one, since a likelihood takes a step for every point of the curve.
         start: For a function, starts in place of its defaults.
         bounds: For a function, `(lower, upper)` by coefficient. By default, one that starts above 0 stays
             at or above 0, and the others have no bounds.
+        ceiling: The rate levels off at this value. For a change of state, a fit sets it by default to where
+            the trait is saturated, which is as far as it takes a constant rate.
     """
 
     form: str | Callable[..., Any]
@@ -91,6 +99,7 @@ class Trend(Shape, Cached):
     window: float | None = None
     start: Mapping[str, float] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    ceiling: float | None = None
 
     def __post_init__(self) -> None:
         if callable(self.form):
@@ -106,6 +115,8 @@ class Trend(Shape, Cached):
             raise InputError("of must be a curve, from cf.read_curve(path) or cf.Curve(ages, values).")
         if self.window is not None and (checks.number(self.window, "window", 0) == 0 or self.of is None):
             raise InputError("window is a width above 0 over which to average the curve given in of=.")
+        if self.ceiling is not None:
+            checks.positive(self.ceiling, "ceiling")
         if self.of is not None and self.of.ages[0] > 0:
             raise InputError(
                 f"The curve starts at age {self.of.ages[0]:g} and does not span the tree. Extend it to 0."
@@ -130,6 +141,10 @@ class Trend(Shape, Cached):
         return {"intercept": rate, "slope": Quantity("slope", -math.inf, start=0.0, neutral=0.0)}
 
     def rate(self, coefficients: Mapping[str, Value]) -> Value:
+        rate = self._unlimited(coefficients)
+        return rate if self.ceiling is None else apply("minimum", rate, float(self.ceiling))
+
+    def _unlimited(self, coefficients: Mapping[str, Value]) -> Value:
         if callable(self.form):
             return rates.call(self.form, self._covariate, coefficients)
         change = coefficients["slope"] * self._covariate
@@ -144,6 +159,12 @@ class Trend(Shape, Cached):
                 f"to {age:g}. Give a longer curve, or ignore the rest with cf.Root(oldest_age=...)."
             )
 
+    def smoothed(self, age: float) -> Shape:
+        if self.of is None or (self.window or 0) > age / _MANY_POINTS:
+            return self
+        is_dense = np.count_nonzero(self.of.ages < age) > _MANY_POINTS
+        return replace(self, window=age / _WINDOWS) if is_dense else self
+
     def slope_scale(self, root_age: float, rate: float) -> float:
         """A slope that changes a rate of this size by about its own size over the tree."""
         reach = root_age
@@ -156,4 +177,5 @@ class Trend(Shape, Cached):
         given = (
             f", {name}={value}" for name in ("of", "window") if (value := getattr(self, name)) is not None
         )
-        return f"Trend({form}{''.join(given)})"
+        ceiling = "" if self.ceiling is None else f", ceiling={self.ceiling:.4g}"
+        return f"Trend({form}{''.join(given)}{ceiling})"

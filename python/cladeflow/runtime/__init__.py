@@ -6,7 +6,7 @@ from .failure import Failure, all_results, split_by_number, split_failures
 from .files import PathLike, as_path, atomic_write
 from .fingerprint import fingerprint
 from .merging import merged_seeds
-from .pickling import Cached, Rebuilt
+from .pickling import Cached, HoldsCode, Rebuilt
 from .saving import Saveable, load
 from .seeds import derive_seed, random_stream, resolve_seed
 from .tasks import run_tasks
@@ -16,6 +16,7 @@ __all__ = [
     "Cached",
     "Checkpoint",
     "Failure",
+    "HoldsCode",
     "PathLike",
     "Rebuilt",
     "Saveable",

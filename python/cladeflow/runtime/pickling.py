@@ -1,6 +1,7 @@
-"""Two ways to pickle an object without what it has worked out and can work out again."""
+"""Ways to pickle an object without what it can work out again, and with the user's functions."""
 
-from dataclasses import fields
+import pickle
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 
@@ -11,6 +12,25 @@ class Cached:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+class HoldsCode(Cached):
+    """Pickles the user's functions with it. `pickle` alone goes by their names, and a lambda has none."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = self.__getstate__().items()
+        state = {name: _Code(value) if callable(value) else value for name, value in fields}
+        return object.__new__, (type(self),), state
+
+
+@dataclass(frozen=True)
+class _Code:
+    function: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return pickle.loads, (cloudpickle.dumps(self.function),)
 
 
 class Rebuilt:

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ..models.expressions import Expression, Value, at_age, depends_on_age
+from ..models.expressions import Expression, Value, at_age, depends_on_age, nodes
 from ..models.model import Model
 
 
@@ -51,7 +51,7 @@ def _fences(key: _ByIdentity, root_age: float | None) -> tuple[tuple[float, ...]
 
 
 def _factors(value: Value, root_age: float) -> Iterator[Value]:
-    """Parts of a value that are each taken to be positive. One that varies is held at the tree's two ends."""
+    """Parts of a value that are each taken to be positive. One that varies is held at each end and knot."""
     if not isinstance(value, Expression):
         return
     is_product = value.operator in ("multiply", "divide", "steps", "linear")
@@ -59,7 +59,10 @@ def _factors(value: Value, root_age: float) -> Iterator[Value]:
         for operand in value.operands:
             yield from _factors(operand, root_age)
     elif depends_on_age(value):
-        for age in (0.0, root_age):
+        knots = (
+            age for node in nodes([value]) if node.operator in ("steps", "linear") for age in node.detail
+        )
+        for age in sorted({0.0, root_age, *(age for age in knots if age < root_age)}):
             yield from _factors(at_age(value, age), root_age)
     else:
         yield value

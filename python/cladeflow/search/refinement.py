@@ -1,14 +1,22 @@
-"""Fitting a continuous trait: search on a rough grid, then refine the grid until it holds at the optimum."""
+"""Searching on a rough grid or a smoothed curve, and then finishing on the model as it is."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 
+from ..errors import OutOfRangeError
 from ..likelihood.likelihood import Likelihood
 from ..models.grids import SMALL_TREE
+from ..models.model import Model
+from ..models.parameters import QUANTITIES
 from ..models.quasse import QuaSSE
+from ..models.shapes import Shape, Trend
+from ..models.steps import Vary
 from .search import Optimum, carried_over
-from .space import Problem
+from .space import Problem, Units
 
 _MOST_REFINEMENTS = 2
 
@@ -26,11 +34,45 @@ def about_grid(model: QuaSSE, tips: int) -> Iterator[str]:
         )
 
 
+def saturating(likelihood: Likelihood) -> Likelihood:
+    """With a ceiling on each trend in a change of state, which limits on its coefficients cannot give.
+
+    Past saturation a likelihood still rises a little, and takes ever longer.
+    """
+
+    def limited(step: Vary) -> Shape:
+        shape, quantity = step.shape, QUANTITIES.get(step.patterns[0].rate)
+        if not (isinstance(shape, Trend) and quantity and quantity.kind == "transition") or shape.ceiling:
+            return shape
+        bounds = (each.upper for each in likelihood.model.parameters if each.kind == "transition")
+        limit = max([Units.of([likelihood]).fastest_transition, *filter(math.isfinite, bounds)])
+        return replace(shape, ceiling=limit)
+
+    model = likelihood.model.reshaped(limited)
+    return likelihood if model is likelihood.model else likelihood.on(model=model)
+
+
+def _smoothed(model: Model, likelihood: Likelihood) -> Model:
+    return model.reshaped(lambda step: step.shape.smoothed(likelihood.reach))
+
+
+def maximise_on_curves(likelihood: Likelihood, search: Callable[[Problem], Optimum]) -> Optimum:
+    """Any dense curve is averaged for the starts, and followed point by point for the last climb."""
+    smooth = _smoothed(likelihood.model, likelihood)
+    if smooth is not likelihood.model:
+        rough = search(Problem.of(likelihood.on(model=smooth)))
+        # One outlying measurement can take a rate to 0 at a node, where the mean did not.
+        with suppress(OutOfRangeError):
+            if likelihood(rough.summit.x) > -math.inf:
+                return carried_over(rough, Problem.of(likelihood))
+    return search(Problem.of(likelihood))
+
+
 def maximise_on_grids(
     likelihood: Likelihood, model: QuaSSE, search: Callable[[Problem], Optimum]
 ) -> tuple[Likelihood, Optimum]:
     """The likelihood on the grid that the optimum needs, and that optimum."""
-    optimum = search(Problem.of(likelihood.on(model=model.with_family(is_rough=True))))
+    optimum = search(Problem.of(likelihood.on(model=_smoothed(model.with_family(is_rough=True), likelihood))))
     for remaining in range(_MOST_REFINEMENTS, -1, -1):
         optimum = carried_over(optimum, Problem.of(likelihood))
         x = optimum.summit.x

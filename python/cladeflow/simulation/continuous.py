@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -53,11 +54,12 @@ class Lattice:
                 "Leave out events and history."
             )
         if simulator.like is not None:
-            return cls._for_age(simulator, model, checked_tree(simulator.like, "like").root_age)
+            age = checked_tree(simulator.like, "like").root_age
+            return cls._for_age(simulator, model, min(age, simulator.cut))
         if simulator.age is not None:
             return cls._for_age(simulator, model, checks.number(simulator.age, "age", 0))
         # How long a tree takes to reach its size shows only by growing some.
-        birth = model.process({}).rates([_root_value(simulator)]).filter(like="birth").to_numpy().max()
+        birth = model.process({}).rates([*_root_values(simulator)]).filter(like="birth").to_numpy().max()
         age = 5 / birth if birth else 1.0
         for _ in range(_PILOTS):
             lattice = cls._for_age(simulator, model, age)
@@ -69,20 +71,31 @@ class Lattice:
 
     @classmethod
     def _for_age(cls, simulator: Simulator, model: QuaSSE, age: float) -> Lattice:
-        demand, root = model.demand(np.empty(0), age or 1.0), _root_value(simulator)
+        demand, roots = model.demand(np.empty(0), age or 1.0), _root_values(simulator)
+        root, span = min(roots), max(roots) - min(roots)
         deviation = math.sqrt(demand.variance)
-        drifted = demand.fall + demand.rise
+        drifted = demand.fall + demand.rise + span
         step = max(deviation / _STEPS_PER_SD, drifted * len(model.family.hidden) / 2000)
         # Forward in time, the trait goes the other way from its ancestors.
-        below, above = (math.ceil((_REACH * deviation + each) / step) for each in (demand.rise, demand.fall))
+        reaches = (demand.rise, demand.fall + span)
+        below, above = (math.ceil((_REACH * deviation + each) / step) for each in reaches)
         grid = Grid(root - (below + 0.5) * step, root + (above + 0.5) * step, below + 1 + above)
-        model = model.on_grid(grid)
-        return cls(model, replace(simulator, process=model.template, root_state=grid.names[below]))
+        model, names, weights = model.on_grid(grid), grid.names, defaultdict[str, float](float)
+        for value, weight in roots.items():
+            weights[names[below + round((value - root) / step)]] += weight
+        return cls(model, replace(simulator, process=model.template, root_state=dict(weights)))
 
 
-def _root_value(simulator: Simulator) -> float:
-    given = 0.0 if simulator.root_state is None else simulator.root_state
-    return checks.number(given, "For a continuous trait, root_state is its value at the root, and")
+def _root_values(simulator: Simulator) -> dict[float, float]:
+    """The weight of each value."""
+    given, what = simulator.root_state, "For a continuous trait, root_state is its value at the root, and"
+    pairs = (
+        given.items() if hasattr(given, "items") and len(given) else [(0.0 if given is None else given, 1.0)]
+    )
+    return {
+        checks.number(value, what): checks.number(weight, "Each weight in root_state", 0)
+        for value, weight in pairs
+    }
 
 
 class ContinuousSimulation(Simulation):

@@ -13,6 +13,7 @@ from ..models import checks
 from ..models.files import entries, model_in, read_toml, section
 from ..models.process import Process
 from ..runtime import PathLike
+from ..runtime.saving import Functions
 from .simulator import Simulator
 
 _KEYS = (*(field.name for field in fields(Simulator) if field.name != "process"), "replicates", "seed")
@@ -20,13 +21,15 @@ _SWITCHES = ("complete", "history", "sampled_ancestors")
 _STOPS = ("tips", "age", "events", "like")
 
 
-def read_simulation(path: PathLike, **options: Any) -> tuple[Process, list[str], dict[str, Any]]:
+def read_simulation(
+    path: PathLike, functions: Functions, **options: Any
+) -> tuple[Process, list[str], dict[str, Any]]:
     """The process, the names of its clades, and the keys of `[simulate]` with its trees read.
 
     Options that are not None replace the file's. Any that says when to stop replaces all that do.
     """
     table = read_toml(path)
-    model = model_in(table, path, None, {})
+    model = model_in(table, path, None, {}, functions)
     given = {key: value for key, value in options.items() if value is not None}
     with naming(path):
         if model.names and "parameters" not in table:

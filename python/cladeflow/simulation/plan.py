@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +15,12 @@ from ..errors import InputError
 from ..models import checks
 from ..models.clades import node_classes
 from ..models.process import Process
+from .age import age_for, follows_age
 
-Founding = tuple[float, int, tuple[int, int]]
-"""A split known to have happened: its age, the mother's class, and the daughters' classes."""
+Founding = tuple[float, int, tuple[int, int], bool]
+"""A split known to have happened: its age, the mother's class, the daughters', and whether it is cut off."""
+_MOST_EXACT_TIPS = 10_000
+"""At a given age one tree in about 2n has exactly n tips, so the time goes with the square of n."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ def plan_trees(
     age: float | None,
     events: int | None,
     like: Tree | None,
+    oldest_age: float,
     size: Any,
     root_state: Any,
     method: str,
@@ -52,13 +57,21 @@ def plan_trees(
         if age is not None:
             raise InputError("Give either age or like, which takes the age from a tree.")
         like = checked_tree(like, "like").dated(fossils=process.fossil_rate is not None)
-        age = like.root_age
+        age = min(like.root_age, oldest_age)
+    elif oldest_age < math.inf:
+        raise InputError(
+            "oldest_age keeps the splits of a real tree beyond that age. Give the tree as like=."
+        )
+    is_cut = like is not None and oldest_age < like.root_age
     if age is not None and checks.number(age, "age", 0) == 0:
         raise InputError("age is 0, but the root must be older than the present.")
-    if (events is None) == (tips is None and age is None):
-        raise InputError("Say when to stop: give tips, age (or both), or else events.")
-    if size is not None and age is None:
-        raise InputError("size picks among trees of a given age, so it needs age. Otherwise give tips.")
+    if (events is None) == (tips is None and age is None and size is None):
+        raise InputError("Say when to stop: give one or more of tips, age and size, or else events.")
+    fewest = 0 if age is not None and process.fossil_rate is not None else 2
+    tips = None if tips is None else checks.whole_number(tips, "tips", fewest, _core.MAX_TIPS)
+    sizes, weights = _sizes(size, len(process.classes)), root_weights(process, root_state)
+    if age is None and events is None and not process.clades and (sizes or follows_age(process)):
+        age = _likely_age(process, tips, sizes, weights)
 
     can_reconstruct = age is not None and not complete
     if method == "reconstructed" and not can_reconstruct:
@@ -72,14 +85,16 @@ def plan_trees(
             "that tree as like=, and each clade is founded at the age that it has there. Lineages that left "
             "no sample belong to no named clade, so there is no complete tree and no Gillespie method."
         )
+    if is_cut and not reconstructed:
+        raise InputError(
+            "Only lineages that leave a sample are known to cross oldest_age, so there is no complete tree "
+            "and no Gillespie method."
+        )
     if not sampled_ancestors and not reconstructed and process.fossil_rate is not None:
         raise InputError(
             "sampled_ancestors=False needs the reconstructed process, and so an age and no complete tree. "
             "Otherwise drop the tips on edges of length 0 afterwards, with tree.drop_tips."
         )
-    fewest = 0 if age is not None and process.fossil_rate is not None else 2
-    tips = None if tips is None else checks.whole_number(tips, "tips", fewest, _core.MAX_TIPS)
-    sizes = _sizes(size, len(process.classes))
     if tips is not None and sizes:
         least, most = map(sum, zip(*sizes, strict=True))
         if tips > most or (tips < least and process.fossil_rate is None):
@@ -88,14 +103,30 @@ def plan_trees(
         tips=tips,
         age=None if age is None else float(age),
         events=None if events is None else checks.whole_number(events, "events", 0, 2**62),
-        root_weights=root_weights(process, root_state),
-        foundings=_foundings(process, like) if like is not None and process.clades else [],
+        root_weights=weights,
+        foundings=_foundings(process, like, oldest_age if is_cut else math.inf)
+        if like is not None and (process.clades or is_cut)
+        else [],
         reconstructed=reconstructed,
         complete=bool(complete),
         history=bool(history),
         ancestors=bool(sampled_ancestors),
         sizes=sizes,
     )
+
+
+def _likely_age(
+    process: Process, tips: int | None, sizes: list[tuple[int, int]], weights: list[float]
+) -> float:
+    if tips is None:
+        return age_for(process, sum(sizes[0]) / 2, weights, with_fossils=True)
+    if tips > _MOST_EXACT_TIPS:
+        raise InputError(
+            f"Rates or pulses that depend on age need the root's age first, and too few trees of any one age "
+            f"have exactly {tips:,} tips. Past {_MOST_EXACT_TIPS:,}, give a range in place of tips, as in "
+            f"size=({tips * 99 // 100}, {tips * 101 // 100})."
+        )
+    return age_for(process, tips, weights, with_fossils=False)
 
 
 def checked_tree(tree: object, what: str) -> Tree:
@@ -146,17 +177,30 @@ def _sizes(size: Any, classes: int) -> list[tuple[int, int]]:
     return sizes
 
 
-def _foundings(process: Process, tree: Tree) -> list[Founding]:
-    """The root, and each split of `tree` at which a named clade begins, oldest first."""
-    classes = node_classes(tree, list(process.clades))
-    stems = {int(tree.parents[tree.mrca(clade.tips)]) for clade in process.clades}
+def _foundings(process: Process, tree: Tree, oldest_age: float) -> list[Founding]:
+    """The root, each split of `tree` from `oldest_age` on, and each that begins a clade, oldest first."""
+    classes, ages, parents = node_classes(tree, list(process.clades)), tree.ages, tree.parents
+    stems = {int(parents[tree.mrca(clade.tips)]) for clade in process.clades} | {tree.n_nodes - 1}
+    is_cut, is_known = ages >= oldest_age, np.isin(np.arange(tree.n_nodes), list(stems))
+    below: dict[int, list[int]] = {}  # By split, the classes of the lineages that it leaves.
     foundings = []
-    for stem in sorted(stems | {tree.n_nodes - 1}, key=lambda node: (tree.ages[node], node), reverse=True):
-        age, mother = float(tree.ages[stem]), int(classes[stem])
-        daughters = [int(each) for each in classes[tree.parents == stem]]
-        new = [each for each in daughters if each != mother]
-        # Clades leave a polytomy one by one. The last to leave parts from a sister clade, or from the rest.
-        rest = new.pop() if len(new) == len(daughters) > 1 else mother
-        pairs = [(each, mother) for each in new[:-1]] + [(new[-1] if new else mother, rest)]
-        foundings += [(age, mother, pair) for pair in pairs]
+    for node in np.flatnonzero(is_cut | is_known | (is_cut | is_known)[parents]).tolist():
+        age, mother, cut = float(ages[node]), int(classes[node]), bool(is_cut[node])
+        daughters = sorted(below.pop(node, []), key=lambda each: each == mother)
+        if not cut and mother in daughters:  # The lineages that stay in their class split as they will.
+            daughters = daughters[: max(daughters.index(mother) + 1, 2)]
+        if len(daughters) > 1:
+            # Lineages leave a polytomy one by one, and the last two part from each other.
+            pairs = [*((each, mother) for each in daughters[:-2]), (daughters[-2], daughters[-1])]
+            foundings += [(age, mother, pair, cut) for pair in reversed(pairs)]
+        elif not cut and node in stems:
+            foundings.append((age, mother, (daughters[0], mother), False))
+        # Beyond the cut, a lineage that ends leaves nothing, and so makes no split.
+        below.setdefault(int(parents[node]), []).extend(daughters if cut and len(daughters) < 2 else [mother])
+    foundings = sorted(foundings, key=lambda founding: founding[0])[::-1]
+    if is_cut.any() and not any(cut for *_, cut in foundings):
+        raise InputError(f"Fewer than two lineages cross the age {oldest_age:g}. Give a younger oldest_age.")
+    founded = {each for _, mother, pair, _ in foundings for each in (mother, *pair)}
+    if lost := [clade for number, clade in enumerate(process.clades, 1) if number not in founded]:
+        raise InputError(f"{lost[0]} has no lineage of its own younger than {oldest_age:g}. Leave it out.")
     return foundings

@@ -107,9 +107,9 @@ class Simulation(Rebuilt, Saveable):
         import pandas as pd
 
         table = self._event_table()
-        table[["total", "in_tree"]] = pd.DataFrame(self._sample.tallies(), dtype="Int64").reindex(
-            columns=[0, 1]
-        )
+        # Small trees are quicker without the counts, and so are drawn again for them.
+        tallies = self._sample.tallies() or self._simulator.core.tallied(self.seed, self.replicate).tallies()
+        table[["total", "in_tree"]] = pd.DataFrame(tallies, dtype="Int64").reindex(columns=[0, 1])
         keys = ["event", "state", "to", "other"]
         table = table[table["total"] > 0].groupby(keys, as_index=False, observed=True, dropna=False).sum()
         return (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -37,6 +38,7 @@ class Simulator(Cached):
     events: int | None = None
     size: Any = None
     like: Tree | None = None
+    oldest_age: float | None = None
     root_state: Any = None
     complete: bool = False
     history: bool = False
@@ -63,6 +65,11 @@ class Simulator(Cached):
         return (
             Lattice.under(self, self.process.model) if isinstance(self.process, ContinuousProcess) else None
         )
+
+    @property
+    def cut(self) -> float:
+        """`oldest_age`, or infinity."""
+        return math.inf if self.oldest_age is None else checks.positive(self.oldest_age, "oldest_age")
 
     def _result(self, sample: _core.Sample, seed: int, replicate: int) -> Simulation:
         if self.lattice is None:
@@ -116,6 +123,7 @@ class Simulator(Cached):
             age=self.age,
             events=self.events,
             like=self.like,
+            oldest_age=self.cut,
             size=self.size,
             root_state=self.root_state,
             method=self.method,
@@ -136,7 +144,10 @@ class Simulator(Cached):
         process, tree = self.process, checked_tree(self.tree, "tree")
         classes = node_classes(tree, list(process.clades)) if process.clades else None
         weights = root_weights(process, self.root_state)
-        return _core.Simulator.of_traits(process.formula, tree.core, classes, weights, bool(self.history))
+        oldest = self.cut if self.cut < tree.root_age else math.inf
+        return _core.Simulator.of_traits(
+            process.formula, tree.core, classes, weights, oldest, bool(self.history)
+        )
 
 
 def simulate(
@@ -148,6 +159,7 @@ def simulate(
     events: int | None = None,
     size: Any = None,
     like: Tree | None = None,
+    oldest_age: float | None = None,
     root_state: Any = None,
     complete: bool = False,
     history: bool = False,
@@ -158,13 +170,16 @@ def simulate(
     """A tree and its traits, grown under a process; or, under Mk, a trait on the given tree.
 
     Args:
-        tips: Exactly this many sampled living tips. The tree ends just before the next event.
+        tips: Exactly this many sampled living tips. The tree ends just before the next event. If rates or
+            pulses depend on age, its root has the age at which that many are expected.
         age: The root's age, given that both of its daughters leave a sample. With `tips`, both hold.
         events: Stop after this many events.
-        size: With an age, `(fewest, most)` samples, fossils included.
+        size: `(fewest, most)` samples, fossils included. Without an age, that at which they are expected.
         like: A tree that gives the age, and the ages at which the process's named clades begin.
+        oldest_age: Keeps the splits of the given tree from this age on. Each lineage that crosses it starts
+            there in a state of its own, drawn by `root_state`.
         root_state: A state or an observed label, or weights as a dict or a list. Equal by default.
-            For a continuous trait, its value, which is 0 by default.
+            For a continuous trait, its value, which is 0 by default, or weights by value.
         complete: Keep the lineages that died out or were not sampled.
         history: Keep every change of state along the tree.
         sampled_ancestors: Keep the fossils that have sampled descendants, as tips on edges of length 0.
@@ -179,6 +194,7 @@ def simulate(
         events=events,
         size=size,
         like=like,
+        oldest_age=oldest_age,
         root_state=root_state,
         complete=complete,
         history=history,
