@@ -6,13 +6,21 @@ The scheduler and the workers are real processes on loopback. They and this scri
 """
 
 import sys
+import time
 from pathlib import Path
 
 import cladeflow as cf
+import numpy as np
 from common import duration, heading, report, timed
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from loopback import loopback_cluster
+
+
+def processor_seconds(client):
+    """So far: of this script, of the scheduler, and of all workers."""
+    workers = sum(client.run(time.process_time).values())
+    return np.array([time.process_time(), client.run_on_scheduler(time.process_time), workers])
 
 
 def main(replicates):
@@ -26,7 +34,9 @@ def main(replicates):
         addresses = list(cluster.client.nthreads())
         for count in (1, 2):
             executor = cluster.client.get_executor(workers=addresses[:count])
+            before = processor_seconds(cluster.client)
             seconds[count], result = timed(lambda on=executor: fit.bootstrap(replicates, seed=1, executor=on))
+            script, scheduler, workers = processor_seconds(cluster.client) - before
             if not result.replicates.equals(local.replicates):
                 sys.exit("The cluster gave other numbers than the local run.")
     heading(f"{replicates} bootstrap replicates of a 10,000-tip fit")
@@ -34,6 +44,10 @@ def main(replicates):
     report("Two one-core workers against one", seconds[1] / seconds[2], "times", at_least=1.7, note=note)
     note = f"{duration(seconds[1])} against {duration(local_seconds)}"
     report("Time on one worker over time on one local thread", seconds[1] / local_seconds, "times", note=note)
+    note = f"{duration(script)} and {duration(scheduler)}, against {duration(workers)}"
+    report(
+        "Processor time of script and scheduler over two workers'", (script + scheduler) / workers, note=note
+    )
 
 
 if __name__ == "__main__":

@@ -42,6 +42,20 @@ def test_items_arrive_as_they_are_and_a_failure_is_reported(cluster):
     assert outcomes == ["abc", Failure(1, "IndexError", "list index out of range"), "abc"]
 
 
+def test_a_slow_or_lost_task_does_not_cost_the_others_of_its_batch(cluster):
+    class Unsendable:
+        def __reduce__(self):
+            return int, ("cannot be rebuilt",)
+
+    def task(_, item):
+        time.sleep(0.6 * (item == 1))
+        return Unsendable() if item == 10 else item
+
+    outcomes = run_tasks(task, range(40), executor=cluster.client)
+    assert isinstance(outcomes.pop(10), Failure)
+    assert outcomes == [item for item in range(40) if item != 10]
+
+
 @pytest.mark.parametrize("name", ANALYSES)
 def test_analyses_give_the_numbers_of_a_local_run(name, cluster):
     def executed():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ Finished = list[tuple[int, Any]]
 """Numbers and outcomes of the tasks that have just ended."""
 
 POLL_INTERVAL = 0.05
+BATCH_SECONDS = 0.5
 
 
 @dataclass(eq=False)
@@ -43,6 +45,15 @@ class Job:
         finally:
             cancellation.reset(event)
             thread_share.reset(share)
+
+    def run_batch(self, tasks: list[Task]) -> Finished:
+        """The first task, and as many more as there is time for. A slow one is reported as soon as it ends."""
+        finished, deadline = [], time.monotonic() + BATCH_SECONDS
+        for number, item in tasks:
+            finished.append((number, self.run(number, item)))
+            if time.monotonic() > deadline:
+                break
+        return finished
 
     def cancel(self) -> None:
         if self.cancelled is not None:
