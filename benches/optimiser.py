@@ -123,14 +123,16 @@ def main():
         tips=300,
         cache=None,
         timed_tips=[1000, 100_000],
+        timed_hisse_tips=[1000],
         timed_starts=1,
     )
     if options.bisse_sets and options.hisse_sets:
         study(options)
     heading("Whole fits on one thread, in CPU time, against castor's fit_musse")
     for tips in options.timed_tips:
-        for name in MODELS:
-            time_whole_fit(name, tips, options.timed_starts)
+        time_whole_fit("BiSSE", tips, options.timed_starts)
+    for tips in options.timed_hisse_tips:
+        time_whole_fit("HiSSE", tips, options.timed_starts)
 
 
 if __name__ == "__main__":

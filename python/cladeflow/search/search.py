@@ -24,8 +24,6 @@ _EXACT = 1e-9
 _WEAK_STARTS = 24
 _RIVAL = 20
 """An optimum further below the best than this says little about how rugged the top is."""
-_PROMISING = 6
-"""A climb that a limit stopped further below the best than this is left there."""
 _LEADERS = 8
 
 
@@ -78,7 +76,7 @@ def maximise(
         end = min(wanted, len(outcomes) + min(max(len(outcomes), 24), 64) if plan.is_rugged else wanted)
         items += range(len(outcomes) + len(items) - len(given), end - len(given))
         outcomes += run(_climb, items, shared=(plan, seed, [each.x for each in leaders[:_LEADERS]]))
-        outcomes = _finished(outcomes, partial(run, Starts.finish, shared=plan))
+        outcomes = _finished(outcomes, max(6, problem.tips / 50), partial(run, Starts.finish, shared=plan))
         summits, failures = split_failures(outcomes)
         items, leaders = [], _distinct(summits)
         if starts is None:
@@ -86,7 +84,7 @@ def maximise(
     best = leaders[0]
     if best.loglik == -math.inf:
         raise _impossible(problem, plan.anchor, len(outcomes))
-    summit = _in_order(space, space.onward(best, _EXACT, verify=True))
+    summit = _verified(space, best)
     return Optimum(
         summit,
         space.units,
@@ -106,7 +104,7 @@ def checked_starts(starts: int | None) -> int | None:
 def carried_over(earlier: Optimum, problem: Problem) -> Optimum:
     """The optimum of a problem that differs only slightly, as by a finer grid."""
     space = Space(problem, earlier.units)
-    summit = _in_order(space, space.climb(earlier.summit.x, earlier.summit.curvature, _EXACT, verify=True))
+    summit = _verified(space, space.climb(earlier.summit.x, earlier.summit.curvature, _EXACT))
     return replace(
         earlier,
         summit=summit,
@@ -129,7 +127,7 @@ def resume(problem: Problem, earlier: Optimum, starts: int, seed: int) -> Summit
         if highest.loglik > best.loglik + 1e-4:
             space, best = plan.space, plan.space.onward(highest, 1e-7)
         if not best.converged:
-            return _in_order(space, space.onward(best, _EXACT, verify=True))
+            return _verified(space, best)
     return best._replace(x=problem.ordered(best.x))
 
 
@@ -148,12 +146,17 @@ def _distinct(summits: Iterable[Summit]) -> list[Summit]:
 
 
 def _finished(
-    outcomes: list[Summit | Failure], finish: Callable[[list[Summit]], list[Summit | Failure]]
+    outcomes: list[Summit | Failure], margin: float, finish: Callable[[list[Summit]], list[Summit | Failure]]
 ) -> list[Summit | Failure]:
-    """With promising climbs taken to their ends, once for all that stopped at the same height."""
+    """Takes on the climbs that may come within `margin` of the best, once for all that stopped together."""
     summits = {place: each for place, each in enumerate(outcomes) if isinstance(each, Summit)}
-    floor = max((each.loglik for each in summits.values()), default=0.0) - _PROMISING
-    stopped = {place: each for place, each in summits.items() if each.unfinished and each.loglik > floor}
+    floor = max((each.loglik for each in summits.values()), default=0.0) - margin
+    # A negative slope presses on a limit, and may hold for a few more units of its coordinate.
+    stopped = {
+        place: each
+        for place, each in summits.items()
+        if each.unfinished and each.loglik - 5 * each.slope.clip(max=0).sum() > floor
+    }
     if not stopped:
         return outcomes
     chosen, outcomes = _distinct(stopped.values()), outcomes.copy()
@@ -181,17 +184,21 @@ def _starts_needed(leaders: list[Summit], plan: Starts) -> int:
     if best.loglik == -math.inf:
         return 32
     optima = sum(each.loglik > best.loglik - _RIVAL for each in leaders)
-    cap = max(24, min(256, 24 * len(best.x), 400_000 // plan.space.problem.tips))
+    cap = max(24, min(256, max(2 * len(best.x) ** 2, 64), 400_000 // plan.space.problem.tips))
     # With hidden classes the best optimum often has a far smaller basin than that rule allows for.
     needed = 0 if optima == 1 else cap if plan.is_rugged else min(2 * optima**2 + 3 * optima + 2, cap)
     # An estimate on a bound marks weak data, which often have a second optimum.
     return max(needed, _WEAK_STARTS) if len(best.x) > 2 and plan.space.side(best.x).any() else needed
 
 
-def _in_order(space: Space, summit: Summit) -> Summit:
-    """The same optimum with hidden classes in order, and its curvature measured there."""
+def _verified(space: Space, summit: Summit) -> Summit:
+    """The same optimum, refined, with hidden classes in order and its curvature measured."""
+    summit = space.onward(summit, _EXACT, verify=True)
     ordered = space.problem.ordered(summit.x)
-    return summit if np.array_equal(ordered, summit.x) else space.climb(ordered, None, _EXACT, verify=True)
+    if np.allclose(ordered, summit.x, 1e-6, 0):  # Classes that are alike may swap by rounding alone.
+        return summit._replace(x=ordered)
+    moved = space.climb(ordered, summit.curvature, _EXACT, verify=True)
+    return moved._replace(evaluations=summit.evaluations + moved.evaluations)
 
 
 def _impossible(problem: Problem, x: Array, starts: int) -> InputError:
