@@ -10,11 +10,9 @@ Method = Callable[[cf.Tree, float, int], RateTables]
 
 
 def regimes(tree: cf.Tree, sampling: float, seed: int) -> RateTables:
-    """Large trees expect more shifts. The limit on steps binds only on the fishes, where the run warns."""
+    """Large trees expect more shifts."""
     expected = max(1, min(50, tree.n_tips // 200))
-    return cf.sample_regimes(
-        tree, sampling=sampling, expected_shifts=expected, max_steps=13_000_000, seed=seed
-    )
+    return cf.sample_regimes(tree, sampling=sampling, expected_shifts=expected, seed=seed)
 
 
 def classes(tree: cf.Tree, sampling: float, seed: int) -> RateTables:

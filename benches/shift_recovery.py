@@ -3,7 +3,7 @@
 Usage: python benches/shift_recovery.py [--trees 100] [--fishes] [--method NAME]
 
 The simulations take two CPU minutes. With --fishes, tip rates are also compared with those published for
-11,638 fishes, which takes two more.
+11,638 fishes, which takes about five more.
 """
 
 import argparse
@@ -117,7 +117,7 @@ def fishes(name: str) -> None:
     for column in ("lambda.tc", "lambda.tv", "dr"):
         note = f"{both[column].count():,} tips"
         report(f"Speciation against {column}", both["birth"].corr(both[column], "spearman"), note=note)
-    report("Time", seconds, "s")
+    report("Time", seconds, "s", note="converged" if result.converged else "NOT CONVERGED")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,6 @@ from ..models.custom import Custom
 from ..models.named import BirthDeath
 from ..models.process import Process
 from ..runtime import PathLike, random_stream, run_tasks, split_failures, start_run, thread_count
-from ..search.search import SAME
 from ..search.space import CONVERGED, Problem, Space, Summit, Units
 from .branches import splitting_tree
 from .class_result import RateShifts, Search
@@ -110,8 +109,9 @@ def rate_shifts(
         tolerance = _ROUGH_PER_TIP * max(tree.n_tips, 2000)
         rough = surface.space(threads, tolerance)
         # A climb that asks for less than the rough likelihood's error spends its steps on noise.
-        climb = partial(_climb_all, rough, tolerance / 50, run)
-        summits = surface.explored(rough, climb(surface.starts(rough, starts, seed), None), climb)
+        goal = tolerance / 50
+        climb = partial(_climb_all, rough, goal, run)
+        summits = surface.explored(rough, climb(surface.starts(rough, starts, seed), None), climb, 10 * goal)
         best = max(summits, key=attrgetter("loglik"))
         rivals = [surface.classes_at(each.x) for each in summits if each.loglik > best.loglik - _RIVAL]
         best = surface.space(threads).climb(best.x, best.curvature, CONVERGED / 2)
@@ -199,8 +199,8 @@ class Surface:
         )
         return Space(Problem.of(likelihood), Units.of([likelihood]))
 
-    def explored(self, space: Space, summits: list[Summit], climb: Climb) -> list[Summit]:
-        """With climbs from the likeliest relatives of the best summit, for as long as one ends higher."""
+    def explored(self, space: Space, summits: list[Summit], climb: Climb, gain: float) -> list[Summit]:
+        """With climbs from the likeliest relatives of the best summit, for as long as they `gain` so much."""
         tried = [summit.x for summit in summits]
         best = max(summits, key=attrgetter("loglik"))
         while True:
@@ -214,7 +214,7 @@ class Surface:
             summits = [*summits, *climb(chosen, best.curvature)]
             tried += [*chosen, *(summit.x for summit in summits)]
             last, best = best, max(summits, key=attrgetter("loglik"))
-            if best.loglik < last.loglik + 10 * SAME:
+            if best.loglik < last.loglik + gain:
                 return summits
 
     def _relatives(self, x: np.ndarray) -> Iterator[np.ndarray]:

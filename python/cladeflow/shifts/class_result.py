@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import Tree
-from ..data.cautions import about_size
 from ..errors import InputError
 from ..fitting import summary
 from ..histories import through_time

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.cautions import about_size
 from ..data.preorder import Preorder
-from ..fitting.notes import about_size
 from ..histories.through_time import POINTS, clade_ages, rate_table
 from ..runtime import Cached, Saveable
 
