@@ -49,11 +49,11 @@ FILES = {
     'tie = ["death[*]", "transition[*]"]',
     "SecSSE": f'model = "SecSSE"\n{AB}dual = true\ntie = ["death[*]"]',
     "time": f"{BISSE}[vary]\nbirth = {{epochs = [1.0]}}",
-    "environment": f'{BISSE}[vary]\nbirth = {{trend = "exponential", curve = "curve.csv"}}',
+    "environment": f'{BISSE}tie = ["birth[*].slope"]\n[vary]\nbirth = {{trend = "exponential", curve = "curve.csv"}}',
     "pulses": f"{BISSE}[pulses.crash]\nage = 0.6\n[pulses.shock]\nage = 1.3\ntransition = true",
     "clades": f'{BISSE}[clades.inner]\ntips = CLADE\nsplit = ["birth"]',
     "fossils": f"{BISSE}fossils = true",
-    "QuaSSE": 'model = "QuaSSE"\nbirth = "linear"\nsampling = 0.8\nerror = 0.3',
+    "QuaSSE": 'model = "QuaSSE"\nbirth = "linear"\nsampling = 0.8\nerror = 0.3\nstep = 0.25',
     "miscoding": f"{BISSE}miscoding = true",
     "oldest_age": BISSE,
     "Custom": None,
@@ -219,10 +219,14 @@ def intervals(case):
     start = {other: value for other, value in zip(fit.names, fit.x, strict=True) if other != name}
     for end in table.loc[name, ["lower", "upper"]]:
         if each.lower < end < each.upper:
-            held = cf.fit(
-                case.model.fix({case.alone(name): end}), *case.data, start=start, starts=1, **case.run
+            model, expected = (
+                case.model.fix({case.alone(name): end}),
+                fit.loglik - stats.chi2.ppf(0.95, 1) / 2,
             )
-            assert fit.loglik - held.loglik == pytest.approx(stats.chi2.ppf(0.95, 1) / 2, abs=0.05)
+            held = cf.fit(model, *case.data, start=start, starts=1, **case.run)
+            if held.loglik < expected - 0.05:  # The profile may lie on a ridge that one start misses.
+                held = cf.fit(model, *case.data, starts=24, **case.run)
+            assert held.loglik == pytest.approx(expected, abs=0.05)
 
 
 def comparison(case):
@@ -345,9 +349,8 @@ def commands(case):
     assert printed("adequacy", saved, "-n", 39, "--seed", 1)["statistics"]
     (folder / "two.nwk").write_text((folder / "tree.nwk").read_text() * 2)
     assert len(case.command("fit", "--starts", 1, "--all-trees", tree="two.nwk")["trees"]) == 2
-    if case.name != "QuaSSE":
-        short = ["--chains", 1, "--warmup", 50, "--max-steps", 1]
-        assert list(case.command("sample", *short)["params"]) == list(case.fit.names)
+    short = ["--chains", 1, "--warmup", 50, "--max-steps", 1]
+    assert list(case.command("sample", *short)["params"]) == list(case.fit.names)
 
 
 def report(case):

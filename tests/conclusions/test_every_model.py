@@ -3,12 +3,12 @@
 import pytest
 from every_model import FILES, Case, check
 
-QUICK = [name for name in FILES if name not in ("QuaSSE", "GeoHiSSE")]
+QUICK = [name for name in FILES if name != "GeoHiSSE"]
 CELLS = {
     "states": QUICK,
     "maps": QUICK,
-    "adequacy": QUICK,
-    "posterior": ["Mk", "GeoSSE", "clades", "fossils", "oldest_age", "Custom"],
+    "adequacy": [name for name in QUICK if name != "QuaSSE"],
+    "posterior": ["QuaSSE", "Mk", "GeoSSE", "clades", "fossils", "oldest_age", "Custom"],
     "tree_sets": ["Mk", "GeoSSE", "clades", "oldest_age", "Custom"],
     "intervals": ["BirthDeath", "ClaSSE", "BiSSEness", "GeoSSE", "pulses", "clades", "Custom"],
     "comparison": ["BirthDeath", "Mk", "oldest_age"],

@@ -27,6 +27,8 @@ FAMILIES = {
 }
 SIGMA = 1.5
 """Of default priors on rates: 95% of each lies within a factor of 19 of its median."""
+_FAR = 1000
+"""Standard deviations from its mean beyond which a normal prior needs no bound."""
 _TERMS = ("origin", "linear", "square", "log", "log_square", "log_complement")
 _SHARES = {"birth": 1.0, "death": 0.5, "turnover": 1.5, "transition": 0.1, "fossil": 0.5}
 
@@ -146,6 +148,7 @@ class Prior:
 
     def for_core(self) -> list[float]:
         """The bounds, the spread, and the weight of each function of the parameter in the log density."""
+        lower, upper = self.lower, self.upper
         match (self.family, *self.arguments):
             case ("lognormal", float(median), float(sigma)):
                 weights = {"log": math.log(median) / sigma**2 - 1, "log_square": -0.5 / sigma**2}
@@ -155,12 +158,15 @@ class Prior:
                 weights = {"log": shape - 1, "linear": -shape / mean}
             case ("normal", float(mean), float(sd)):
                 weights = {"origin": mean, "square": -0.5 / sd**2}
+                # A climb steps by multiples of its distance from a bound, and a far one would hurl it.
+                lower = lower if lower > mean - _FAR * sd else -math.inf
+                upper = upper if upper < mean + _FAR * sd else math.inf
             case ("beta", float(a), float(b)):
                 weights = {"log": a - 1, "log_complement": b - 1}
             case _:
                 weights = {}
         spread = float(np.ptp(self.quantile([0.25, 0.75])))
-        return [self.lower, self.upper, spread, *(weights.get(term, 0.0) for term in _TERMS)]
+        return [lower, upper, spread, *(weights.get(term, 0.0) for term in _TERMS)]
 
     def __repr__(self) -> str:
         named = zip(FAMILIES[self.family], self.arguments, strict=True)
