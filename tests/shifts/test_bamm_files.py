@@ -91,6 +91,13 @@ def test_fossils_are_refused_with_the_reason(folder, method):
     assert "rate at which fossils are found" in run("tree.tre", "--sampling", "1", "--method", method).stderr
 
 
+def test_jobs_share_a_folder_and_a_zipped_tree(folder):
+    shutil.make_archive("tree", "zip", base_dir="tree.tre")
+    for seed in "12":
+        run("tree.zip", "--sampling", "1", "--chains", "1", "--seed", seed, "--save", f"job{seed}")
+    assert "2 chains" in invoke(["merge", "job1", "job2"]).stdout
+
+
 def test_a_tree_needs_its_sampling(folder):
     result = run("tree.tre")
     assert result.exit_code == 2 and "--sampling" in result.stderr

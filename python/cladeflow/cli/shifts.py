@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -70,7 +69,7 @@ regime_options = options.together(
 @click.option(
     "--out",
     type=options.FOLDER,
-    help="A folder for the tables. Without one, regimes still write their files for BAMMtools here.",
+    help="A folder for the tables. Without this or --save, regimes write their files for BAMMtools here.",
 )
 @options.run
 @options.output
@@ -93,12 +92,12 @@ def command(
     SOURCE is a tree, or a BAMM control file, whose settings the options here override. It may also be a
     result that --save or `cladeflow merge` saved, to write its files and tables.
     """
-    from ..runtime import write_csv
+    from ..runtime import is_saved, write_csv
     from ..shifts import bamm_output
 
     given = {name: value for name, value in given.items() if value is not None}
     about_tree = {"sampling": sampling, "richness": richness, "living": living, "youngest_age": youngest_age}
-    if zipfile.is_zipfile(source):
+    if is_saved(source):
         job = _saved_job(source, given | about_tree | {"method": method})
     else:
         job = _new_job(source, method, given, **about_tree)
@@ -108,6 +107,8 @@ def command(
         out.mkdir(parents=True, exist_ok=True)
         outputs = tuple(out / path.name for path in outputs)
         tables = {name: out / f"{name}.csv" for name in TABLES}
+    elif save is not None:  # The jobs of an array share a folder.
+        outputs = job.outputs
     options.check_outputs(*outputs, *tables.values(), save, overwrite=overwrite or job.overwrite)
     options.check_outputs(save, overwrite=overwrite)
     if {path.resolve() for path in outputs} & {source.resolve(), job.tree.resolve()}:
@@ -116,7 +117,7 @@ def command(
     result = job.run()
     if save is not None:
         result.save(save)
-    if job.by_regimes:
+    if outputs and job.by_regimes:
         bamm_output.write_bamm(result, *outputs)
     elif outputs:
         result.write(*outputs)

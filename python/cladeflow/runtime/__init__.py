@@ -7,7 +7,7 @@ from .files import PathLike, as_path, atomic_write
 from .fingerprint import fingerprint
 from .merging import merged_seeds
 from .pickling import Cached, HoldsCode, Rebuilt
-from .saving import Saveable, load
+from .saving import Saveable, is_saved, load
 from .seeds import derive_seed, random_stream, resolve_seed
 from .tasks import run_tasks
 from .threads import thread_count
@@ -25,6 +25,7 @@ __all__ = [
     "atomic_write",
     "derive_seed",
     "fingerprint",
+    "is_saved",
     "load",
     "merged_seeds",
     "random_stream",

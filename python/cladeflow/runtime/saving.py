@@ -53,6 +53,11 @@ def load(path: PathLike, *, functions: Functions | None = None) -> Any:
         return read_archive(file, str(path), functions or {})
 
 
+def is_saved(path: PathLike) -> bool:
+    """Whether `save` wrote this file. A user's tree may come in a zip archive too."""
+    return zipfile.is_zipfile(path) and zipfile.Path(path, _MANIFEST).exists()
+
+
 def write_archive(value: Any, file: BinaryIO) -> None:
     encoder = Encoder()
     root = encoder.encode(value)
