@@ -158,11 +158,15 @@ impl<S: Space> Survival<'_, S> {
         let generator = &mut generators[start..];
         scale(generator, space.of(2.0));
         self.add_linear(&step.rates, -1.0, step.shape, generator);
+        // This rate leaves the generator, but still pulls on `p`. Where `p` is level no error shows that a
+        // step is too wide for it, and the pass back would blow up.
+        let mut unseen: f64 = 0.0;
         for (state, removal) in self.unseen_ancestors() {
             let stays = S::Real::from(1.0) - self.tables.constants[removal];
             for (power, slots) in step.rates.chunks(self.structure.size(space)).enumerate() {
-                entries_mut(generator)[power * space.width() + state] +=
-                    stays * entries(self.slot(slots, Slot::Fossil))[state];
+                let rate = stays * entries(self.slot(slots, Slot::Fossil))[state];
+                entries_mut(generator)[power * space.width() + state] += rate;
+                unseen = unseen.max(rate.to_f64());
             }
         }
         let mut norm = space.zero();
@@ -174,7 +178,7 @@ impl<S: Space> Survival<'_, S> {
             norm = norm.larger(row_sums);
         }
         self.tables.generators = generators;
-        norm.largest().to_f64()
+        norm.largest().to_f64().max(unseen)
     }
 
     /// Takes `survival_bar` from the older end of a segment to the younger.

@@ -221,3 +221,12 @@ def test_a_trend_in_a_saturated_trait_stops_where_a_constant_rate_does(tree):
     assert trend.loglik >= constant.loglik - 1e-6
     fastest = max(trend.process.at(age).transitions["0", "1"] for age in (0, tree.root_age))
     assert fastest <= constant.space.upper[0]
+
+
+@pytest.mark.parametrize("fossil_rate", [100, 150, 200, 300, 1000])
+def test_the_gradient_with_many_fossils_and_no_record_of_ancestors(fossil_rate):
+    tree = cf.Tree.from_newick("((a:20,b:12):15,(c:3,d:25):10);")
+    likelihood = cf.Likelihood(cf.BirthDeath(sampling=1).fossils(), tree)
+    x = np.array([0.322, 0.3047, fossil_rate])
+    changes = [(likelihood(x + step) - likelihood(x - step)) / 2e-3 for step in np.diag(1e-3 * x)]
+    assert likelihood.value_and_grad(x)[1] * x == pytest.approx(changes, abs=1e-3)
