@@ -226,8 +226,12 @@ class Combination:
             f"--oldest-age {OLDEST_AGE}" if self.root.oldest_age else "",
             f"--model model.toml {script} --starts 1 --seed 1 --threads 1 --intervals wald --json",
         ]
-        printed = json.loads(run(f"fit {' '.join(words)}").stdout)
+        printed = json.loads(run(f"fit {' '.join(words)} --save fit.cladeflow --overwrite").stdout)
         assert printed["loglik"] == pytest.approx(self.fit.loglik, abs=1e-3)
+        if "QuaSSE" not in self.family:  # Its lattice takes a second to make.
+            called = script if own is called_back else ""
+            again = json.loads(run(f"simulate fit.cladeflow {called} --seed 1 --overwrite --json").stdout)
+            assert again["replicates"][0]["root_age"] == pytest.approx(self.fit.tree.root_age)
 
 
 CHECKS = [method for name, method in vars(Combination).items() if name.startswith("check_")]

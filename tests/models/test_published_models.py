@@ -3,6 +3,9 @@
 import cladeflow as cf
 import numpy as np
 import pytest
+from plain.fossils import fossilised_birth_death
+from plain.likelihood import Data
+from scipy.optimize import minimize
 
 
 @pytest.mark.parametrize(
@@ -55,6 +58,41 @@ def test_canid_fossils(published):
     assert fit.loglik >= null.loglik
     assert len(fit.fossil_names) == 90
     assert "Canis_dirus" in fit.fossil_names
+
+
+@pytest.fixture(scope="module")
+def dogs(published):
+    return cf.read_tree(published / "canids-bamm" / "canidae.tre").dated(fossils=True)
+
+
+def test_the_canid_optimum_is_that_of_the_closed_form(dogs):
+    data = Data(dogs.parents, dogs.ages, np.ones((dogs.n_tips, 1)), None, None, False)
+    best = minimize(
+        lambda logs: -fossilised_birth_death(data, *np.exp(logs), 0, 0.41),
+        np.log([0.4, 0.3, 0.3]),
+        method="Nelder-Mead",
+        options={"xatol": 1e-6, "fatol": 1e-9},
+    )
+    model = cf.BirthDeath(sampling=0.41).fossils()
+    fit = cf.fit(model, dogs, root=cf.Root("equal", "none"), seed=1)
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-6)
+    assert fit.x == pytest.approx(np.exp(best.x), rel=1e-2)
+    assert cf.fit(model, dogs, seed=1).x == pytest.approx([0.419, 0.383, 0.99], rel=1e-2)
+
+
+def test_with_complete_sampling_the_canids_have_no_fossil_rate(dogs):
+    fit = cf.fit(cf.BirthDeath(sampling=1).fossils(), dogs, seed=1)
+    assert fit.converged
+    assert "still rising: fossil_rate" in repr(fit)
+
+
+def test_a_fit_to_past_temperature_is_that_of_the_curve_as_measured(published, whales):
+    curve = cf.read_curve(published / "paleotemperature" / "PastTemperature.txt.gz")
+    model = cf.BirthDeath(sampling=1).vary("birth", cf.Trend("exponential", curve))
+    fit = cf.fit(model, whales, seed=1)
+    value, gradient = cf.Likelihood(model, whales).value_and_grad(fit.x)
+    assert fit.loglik == pytest.approx(value, abs=1e-9)
+    assert np.abs(gradient * fit.x).max() < 1e-3
 
 
 def test_past_temperature(published, whales):

@@ -1,4 +1,4 @@
-"""`cladeflow simulate`: trees and traits from a model file."""
+"""`cladeflow simulate`: trees and traits from a model file or a saved fit."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..errors import InputError
 from . import options, scripts
 
 if TYPE_CHECKING:
+    from ..models.process import Process
     from ..simulation import Simulation, Simulator
 
 MOST_REPLICATES = 100_000
@@ -41,14 +42,17 @@ def command(
     """Simulate trees and traits, and write them as tree.nwk and traits.csv.
 
     FILE is a TOML model file with values under [parameters]. Options given here override its [simulate].
+    Or it is from `cladeflow fit --save`, and by default gives trees of the fitted one's age.
     """
+    import zipfile
+
     from ..models import checks
     from ..runtime import resolve_seed
     from ..runtime.progress import Progress
     from ..simulation import Simulator
     from ..simulation.files import read_simulation
 
-    process, clades, settings = read_simulation(file, **given)
+    process, clades, settings = (_read_fit if zipfile.is_zipfile(file) else read_simulation)(file, **given)
     count = checks.whole_number(settings.pop("replicates", 1), "replicates", 1, MOST_REPLICATES)
     seed = resolve_seed(settings.pop("seed", None))
     simulator = Simulator(process, **settings)
@@ -80,6 +84,22 @@ def command(
         click.echo(
             f"Wrote {count:,} replicates of {min(sizes):,} to {max(sizes):,} tips in {out} (seed {seed})."
         )
+
+
+def _read_fit(
+    file: Path, functions: dict[str, Any], **flags: Any
+) -> tuple[Process, list[str], dict[str, Any]]:
+    from ..fitting.fitting import Fit
+    from ..runtime import load
+    from ..simulation.files import STOPS, settings_for
+
+    if not isinstance(fit := load(file, functions=functions), Fit):
+        raise InputError(f"{file} holds a {type(fit).__name__}. Give a model file, or the fit of one tree.")
+    settings = settings_for(fit.model, {key: value for key, value in flags.items() if value is not None})
+    if not settings.keys() & {*STOPS, "tree"}:
+        own = {"tree" if fit.model.is_mk else "like": fit.tree, "oldest_age": fit.root.oldest_age}
+        settings = own | settings
+    return fit.process, list(fit.model.clades), settings
 
 
 def _paths(simulator: Simulator, truth: bool, out: Path, number: int, count: int) -> dict[str, Path]:

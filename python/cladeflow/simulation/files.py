@@ -11,6 +11,7 @@ from ..data.files import naming
 from ..errors import InputError
 from ..models import checks
 from ..models.files import entries, model_in, read_toml, section
+from ..models.model import Model
 from ..models.process import Process
 from ..runtime import PathLike
 from ..runtime.saving import Functions
@@ -18,7 +19,7 @@ from .simulator import Simulator
 
 _KEYS = (*(field.name for field in fields(Simulator) if field.name != "process"), "replicates", "seed")
 _SWITCHES = ("complete", "history", "sampled_ancestors")
-_STOPS = ("tips", "age", "events", "like")
+STOPS = ("tips", "age", "events", "like")
 
 
 def read_simulation(
@@ -38,11 +39,15 @@ def read_simulation(
         own = section(table.get("simulate", {}), "[simulate]", _KEYS)
         if unclear := [key for key in _SWITCHES if not isinstance(own.get(key, True), bool)]:
             raise InputError(f"{unclear[0]} must be true or false, without quotes.")
-    if given.keys() & _STOPS:
-        own = {key: value for key, value in own.items() if key not in (*_STOPS, "size")}
+    if given.keys() & STOPS:
+        own = {key: value for key, value in own.items() if key not in (*STOPS, "size")}
     own |= {
         key: Path(path).parent / Path(str(own[key])).expanduser() for key in own.keys() & {"tree", "like"}
     }
-    settings: dict[str, Any] = {"sampled_ancestors": model.ancestors_recorded is not False} | own | given
-    settings |= {key: read_tree(settings[key]) for key in settings.keys() & {"tree", "like"}}
-    return process, list(model.clades), settings
+    return process, list(model.clades), settings_for(model, own | given)
+
+
+def settings_for(model: Model, given: dict[str, Any]) -> dict[str, Any]:
+    """The options of a simulation, with trees in place of their paths."""
+    trees = {key: read_tree(given[key]) for key in given.keys() & {"tree", "like"}}
+    return {"sampled_ancestors": model.ancestors_recorded is not False} | given | trees
