@@ -5,6 +5,8 @@ import math
 import cladeflow as cf
 import numpy as np
 import pytest
+from cladeflow.search.space import Problem
+from cladeflow.search.starts import anchored
 from plain.cases import CASES, FOLDER, tip_states
 from scipy.optimize import minimize
 
@@ -184,11 +186,38 @@ def test_primates(effects, count, loglik, published):
 
 
 @pytest.mark.parametrize(
-    ("classes", "loglik"), list(enumerate([-277.6942, -271.7681, -263.9931, -262.8471, -262.1505], 1))
+    "saved",
+    [
+        [0.103624, 0],
+        [0.074898, 0.205202, 0, 0.003744],
+        [0.008069, 0.008083, 0.340153, 0.275803, 0.131447],
+        [0.014515, 0.015804, 0.015945, 0.271267, 0.069939, 0.095575],
+        [0.019254, 0.019092, 0.019262, 0.019100, 0.261222, 0, 0.076628],
+    ],
 )
-def test_whales(classes, loglik, published):
+def test_whales_fit_no_worse_than_at_the_estimates_of_hisse(saved, published):
+    """hisse takes the tree's rounding as it is, which moves its log-likelihoods by 2e-5."""
+    classes = max(len(saved) - 2, 1)
     tree = cf.read_tree(published / "whales/whales_Steemanetal2009.tre")
-    assert cf.fit(cf.MiSSE(classes, sampling=1), tree, starts=24, seed=1).loglik > loglik - 1e-3
+    fit = cf.fit(cf.MiSSE(classes, sampling=1), tree, starts=24, seed=1)
+    printed = [-277.6942, -271.7681, -263.9931, -262.8471, -262.1505][classes - 1]
+    assert fit.likelihood(saved) == pytest.approx(printed, abs=1e-4)
+    assert fit.loglik >= fit.likelihood(saved) - 1e-9
+
+
+def test_a_climb_goes_on_past_the_limits_that_it_first_meets():
+    """Speciation in the hidden class is over ten times that of the plainest model."""
+    model = cf.MiSSE(2, sampling=1).fix({"extinction_fraction": 0})
+    tree = cf.Tree.from_newick(
+        "((((a:0.01,b:0.01):0.01,(c:0.005,d:0.005):0.015):19.98,(e:9,f:9):11):10,((g:8,h:8):12,i:20):10);"
+    )
+    plan = anchored(Problem.of(cf.Likelihood(model, tree)))
+    stopped = max((plan.climb(1, number) for number in range(1, 20)), key=lambda summit: summit.loglik)
+    fit = cf.fit(model, tree, starts=20, seed=1)
+    assert stopped.unfinished and fit.converged
+    assert fit.loglik > stopped.loglik + 1
+    assert fit.params["turnover[B]"] > 2 * stopped.x.max()
+    assert fit.starts_at_best > 1
 
 
 def test_death_above_birth_is_reachable():

@@ -58,6 +58,8 @@ class Units:
     """At which a trait is saturated: 20 changes on a middling edge."""
     sampling: float = 1.0
     """The mean of the sampling fractions."""
+    slowest_switch: float = 0.0
+    """The least rate of change between hidden classes."""
 
     @classmethod
     def of(cls, likelihoods: Sequence[Likelihood]) -> Units:
@@ -285,5 +287,7 @@ def _axis(
             scale, limit = size / 10, 1e6 * size
     lower = each.lower if math.isfinite(each.lower) else min(each.upper, 0) * 2 - limit
     upper = each.upper if math.isfinite(each.upper) else max(each.lower, 0) * 2 + limit
+    if each.parts.rate == "hidden_transition" and each.lower == 0:
+        lower = min(units.slowest_switch, upper / 2)
     unbounded = each.lower == 0 and math.isinf(each.upper)
     return origin, scale, lower, upper, birth if unbounded else None

@@ -19,7 +19,7 @@ from .space import Array, Nested, Problem, Space, Summit, Units
 _ROUGH = 1e-2
 _FINE = 1e-5
 _SCOUTED = 10
-"""Drawn starts first climb with birth and death held under this many times the anchor's."""
+"""How many times narrower the limits are, within which most starts first climb."""
 
 
 def anchored(problem: Problem) -> Starts:
@@ -106,10 +106,18 @@ class Starts:
 
     @cached_property
     def _scouting(self) -> Space:
-        """The same coordinates within narrower limits. A likelihood costs as much as its fastest rate."""
+        """The same coordinates within narrower limits.
+
+        A likelihood costs as much as its fastest rate, and far more if a class that is cut off underflows.
+        """
         units = self.space.units
-        birth, transition = min(_SCOUTED * units.birth, units.fastest_birth), units.fastest_transition / 10
-        return Space(self.space.problem, replace(units, fastest_birth=birth, fastest_transition=transition))
+        narrower = replace(
+            units,
+            fastest_birth=min(_SCOUTED * units.birth, units.fastest_birth),
+            fastest_transition=units.fastest_transition / _SCOUTED,
+            slowest_switch=1e-6 / units.length,
+        )
+        return Space(self.space.problem, narrower)
 
     @cached_property
     def _draws(self) -> Draws:
@@ -152,12 +160,19 @@ class Starts:
         if self._with_classes and number % 4 == 0 and not is_varied:
             nested = self._with_classes[random.integers(len(self._with_classes))].climb(start, _FINE)
             start, spent = nested.x if np.isfinite(nested.loglik) else start, nested.evaluations
-        summit = space.climb(start, self._curvature, _FINE)
-        shortfall = math.inf if space.at_limit(summit.x).any() else summit.shortfall
-        return summit._replace(shortfall=shortfall, evaluations=summit.evaluations + spent)
+        summit = self._scout(start, self._curvature)
+        return summit._replace(evaluations=summit.evaluations + spent)
 
     def climb_from(self, start: Array) -> Summit:
-        return self.space.climb(start, self._measured.curvature if self._measured else None, _FINE)
+        if self._measured:
+            return self.space.climb(start, self._measured.curvature, _FINE)
+        if (start < self._scouting.upper).all():
+            return self._scout(start, None)
+        return self.space.climb(start, None, _FINE)
+
+    def _scout(self, start: Array, curvature: Array | None) -> Summit:
+        summit = self._scouting.climb(start, curvature, _FINE)
+        return summit._replace(shortfall=math.inf) if self._scouting.at_limit(summit.x).any() else summit
 
     def finish(self, summit: Summit) -> Summit:
         """Goes on within the full limits."""
