@@ -74,13 +74,7 @@ impl<S: Space> Survival<'_, S> {
                 {
                     *slope = *slope - birth * term;
                 }
-                let (firsts, slope) = (self.first_entries(step.shape, power), entries_mut(&mut step.slope));
-                for split in &step.splits {
-                    slope[firsts[usize::from(split.is_in_bands)] + split.target as usize] +=
-                        S::Real::from(-0.5)
-                            * entries(rates)[split.rate as usize]
-                            * entries(term)[split.sister as usize];
-                }
+                self.subtract_unseen((rates, term), (step.shape, power), &step.splits, &mut step.slope);
             }
             let next = &mut next[..lanes];
             series.convolve::<1>(step.shape.parts(&step.slope), terms, 1, next);
@@ -89,6 +83,40 @@ impl<S: Space> Survival<'_, S> {
             }
             scale(next, space.of(reciprocal(power + 1)));
         }
+    }
+
+    /// Takes the part of `B(·, p)` that changes state from one coefficient of the slope.
+    #[inline(always)]
+    fn subtract_unseen(
+        &self,
+        (rates, survival): (&[S::Lanes], &[S::Lanes]),
+        (shape, power): (Generator, usize),
+        splits: &[Entries],
+        slope: &mut [S::Lanes],
+    ) {
+        let (space, pairs, firsts) = (self.space, &self.structure.pairs, self.first_entries(shape, power));
+        if !S::SMALL || splits.len() <= 4 * pairs.len() {
+            for split in splits {
+                entries_mut(slope)[firsts[usize::from(split.is_in_bands)] + split.target as usize] +=
+                    S::Real::from(-0.5)
+                        * entries(rates)[split.rate as usize]
+                        * entries(survival)[split.sister as usize];
+            }
+            return;
+        }
+        // Where most pairs have many parents, whole columns cost less than their entries one by one.
+        let (halves, mut columns) = ([survival[0] * space.of(-0.5)], [space.zero(); 8]);
+        for (&rate, &(first, second)) in rates[self.structure.index(space, Slot::Pair(0))..].iter().zip(pairs)
+        {
+            columns[first] = rate.times_plus(space.entry(&halves, second), columns[first]);
+            columns[second] = rate.times_plus(space.entry(&halves, first), columns[second]);
+        }
+        for state in 0..space.width() {
+            let own =
+                std::mem::replace(&mut entries_mut(&mut columns)[state * (space.width() + 1)], 0.0.into());
+            entries_mut(slope)[firsts[0] + state] += own;
+        }
+        add(&mut slope[firsts[1] / space.width()..], &columns[..space.width()]);
     }
 
     /// Where one coefficient of a generator starts, in its diagonal and in its bands.

@@ -78,3 +78,14 @@ def test_rates_past_the_limit_are_refused(kind, rate):
     rates[kind] = rate * rates[kind]
     with pytest.raises(cf.InputError, match="past the limit of 200000"):
         cf.loglik(cf.Process(["a", "b"], observed=["any"] * 2, **rates), ladder(5))
+
+
+@pytest.mark.parametrize("states", [2, 3, 6])
+@pytest.mark.parametrize("features", [["cladogenesis"], ["steps", "pulses", "clades", "one_child"]], ids=len)
+def test_trees_that_fill_batches_and_have_a_matrix_for_each_pair_of_cells(states, features):
+    case = scenario(features, states=states, tips=300 * states, extreme=False)
+    (solution,) = case.solve()
+    likelihood = likelihood_of(case, "equal", "none")
+    assert likelihood.value(ONES, 1) == pytest.approx(solution.loglik("equal", "none"), abs=1e-6, rel=0)
+    np.testing.assert_allclose(likelihood.marginals(ONES, 1), solution.marginals("equal", "none"), atol=1e-7)
+    assert gradient_faults(case, "equal", "none") == []
