@@ -82,23 +82,21 @@ pub struct Locator<'a> {
 impl Locator<'_> {
     /// The cell that holds an age.
     #[inline(always)]
-    pub fn cell(self, age: f64, bucket: u16) -> usize {
-        let cell = self.first_cell[bucket as usize] as usize;
-        if age < self.cells[cell].end { cell } else { self.search(age, bucket) }
+    pub fn cell(self, age: f64) -> usize {
+        let bucket = self.buckets.of(age);
+        let first = self.first_cell[bucket] as usize;
+        if age < self.cells[first].end {
+            return first;
+        }
+        first
+            + self.cells[first..self.first_cell[bucket + 1] as usize].partition_point(|cell| cell.end <= age)
     }
 
     /// The same for an age that is likely to be in the cell `guess`.
     #[inline(always)]
     pub fn cell_from(self, age: f64, guess: usize) -> usize {
         let cell = &self.cells[guess];
-        if cell.start <= age && age < cell.end { guess } else { self.cell(age, self.buckets.of(age) as u16) }
-    }
-
-    #[cold]
-    #[inline(always)]
-    fn search(self, age: f64, bucket: u16) -> usize {
-        let [first, last] = [0, 1].map(|next| self.first_cell[bucket as usize + next] as usize);
-        first + self.cells[first..last].partition_point(|cell| cell.end <= age)
+        if cell.start <= age && age < cell.end { guess } else { self.cell(age) }
     }
 }
 
@@ -268,7 +266,7 @@ impl<'a, S: Space> Flow<'a, S> {
                 let Accuracy { tolerance, negligible } = self.accuracy;
                 let stop =
                     Stop::Within { tolerance, negligible, at_least: self.survival.powers(segment.epoch) + 1 };
-                let reached = grid.bucket(end).min(grid.buckets.count - 1) + 1;
+                let reached = grid.buckets.of(end).min(grid.buckets.count - 1) + 1;
                 self.first_cell.resize(reached, self.cells.len() as u32);
                 let norm = segment.norm * (end - start) / (segment.end - segment.start);
                 self.sources.push(Source { segment: index, norm, pulse: segment.pulse, generator, stop });

@@ -6,7 +6,7 @@ use super::cells::BACKWARDS;
 use super::direct::Walk;
 use super::series::{Generator, Series};
 use super::structure::Pattern;
-use super::{Edge, Flow, Spot};
+use super::{Flow, Spot};
 use crate::vector::algebra::{add, dot, evaluate, scale};
 use crate::vector::{Real, Space, entries, entries_mut, vectorized};
 
@@ -51,16 +51,10 @@ impl<'a, S: Space> Course<'a, S> {
     }
 
     /// Follows the inside vector up an edge, from its value at the foot.
-    pub fn climb(&mut self, edge: &Edge, below: &[S::Lanes]) {
-        let flow = self.flow;
-        let spot = |age, bucket| Spot { age, cell: flow.locator().cell(age, bucket) };
-        self.ages = (edge.age, edge.top);
-        flow.walk(
-            (spot(edge.age, edge.bucket), spot(edge.top, edge.top_bucket)),
-            below,
-            true,
-            &mut self.walk,
-        );
+    pub fn climb(&mut self, (age, top): (f64, f64), below: &[S::Lanes]) {
+        let spot = |age| Spot { age, cell: self.flow.locator().cell(age) };
+        self.ages = (age, top);
+        self.flow.walk((spot(age), spot(top)), below, true, &mut self.walk);
     }
 
     /// After `climb`: follows the outside vector down from its value at the top.
@@ -234,11 +228,11 @@ impl<'a, S: Space> Stays<'a, S> {
 
     /// The integral up to an age, and the number of pulses that it leaves out.
     #[inline]
-    pub fn at(&self, state: usize, age: f64, bucket: u16) -> (f64, u32) {
+    pub fn at(&self, state: usize, age: f64) -> (f64, u32) {
         if age == 0.0 {
             return (0.0, 0);
         }
-        let index = self.flow.locator().cell(age, bucket);
+        let index = self.flow.locator().cell(age);
         let (cell, (first, count, pulses)) = (&self.flow.cells[index], self.cells[index]);
         let position = (age - cell.start) * cell.per_width;
         let coefficients = self.coefficients[first + state * count..][..count].iter();

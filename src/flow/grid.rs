@@ -1,14 +1,5 @@
 //! What the flow needs to know of a tree: where its nodes crowd. This is worked out once per tree.
 
-/// A stretch of a lineage, from the age of a node up to that of its parent.
-#[derive(Debug, Clone, Copy)]
-pub struct Edge {
-    pub age: f64,
-    pub top: f64,
-    pub bucket: u16,
-    pub top_bucket: u16,
-}
-
 /// What an edge within one cell costs beyond one that crosses cells, over what a cell costs.
 const DIRECT_EDGE_PER_CELL: f64 = 0.012;
 /// A cell also has to be fetched once for every so many edges.
@@ -72,14 +63,6 @@ impl Grid {
         }
         let buckets = Buckets { count: (edges / 4).clamp(64, 1024), per_age: 1.0 / horizon };
         Self { horizon, edges, total_length, typical_length, buckets, allows_matrices: true, cells_below }
-    }
-
-    pub fn edge(&self, age: f64, top: f64) -> Edge {
-        Edge { age, top, bucket: self.bucket(age) as u16, top_bucket: self.bucket(top) as u16 }
-    }
-
-    pub fn bucket(&self, age: f64) -> usize {
-        self.buckets.of(age)
     }
 
     /// How many cells the edges would like below an age.

@@ -30,7 +30,7 @@ pub use cells::{Flow, FlowGradient, Spot};
 pub use course::{Course, Point, Stays};
 pub use curve::{SurvivalPiece, survival_curve};
 pub use direct::Walk;
-pub use grid::{Edge, Grid};
+pub use grid::Grid;
 pub use matrices::Powers;
 pub use structure::Structure;
 pub use survival::{RATE_TIMES_AGE_LIMIT, Survival};

@@ -63,8 +63,7 @@ impl Reader for Expected<'_> {
     }
 
     fn read<S: Space>(&self, solution: &Solution<S>, workers: &Workers) -> Result<Expectations> {
-        let (nodes, states) =
-            (self.lineages.ages.len(), solution.flows[0].0.survival.structure.layout.states);
+        let (nodes, states) = (self.lineages.ages.len(), solution.flows[0].survival.structure.layout.states);
         let size = nodes.div_ceil(MOST_PARTS).max(64);
         let (events, rows) = match self.counts {
             Counts::None => (1, nodes.div_ceil(size)),
@@ -132,7 +131,7 @@ struct Integrator<'a, S: Space> {
 
 impl<'a, S: Space> Integrator<'a, S> {
     fn new(solution: &'a Solution<'a, S>, moves: &'a Moves, class: usize) -> Self {
-        let (flow, space) = (&solution.flows[class].0, solution.space);
+        let (flow, space) = (&solution.flows[class], solution.space);
         let (course, rates) = (Course::new(flow), Rates::new(&flow.survival));
         Self { solution, moves, course, rates, chances: space.zeros(1), weighted: space.zeros(1) }
     }
@@ -143,7 +142,7 @@ impl<'a, S: Space> Integrator<'a, S> {
 
     fn follow(&mut self, node: usize, branch: Branch) {
         let Solution { space, vectors, .. } = self.solution;
-        self.course.climb(&branch.edge(self.solution), self.below(node));
+        self.course.climb((branch.age, branch.top), self.below(node));
         self.course.descend(self.below(node), space.vector(&vectors.outside, node));
     }
 

@@ -62,7 +62,7 @@ impl Reader for Mapper<'_> {
     }
 
     fn read<S: Space>(&self, solution: &Solution<S>, workers: &Workers) -> Result<Vec<Map>> {
-        let layouts = || solution.flows.iter().map(|(flow, _)| &flow.survival.structure.layout);
+        let layouts = || solution.flows.iter().map(|flow| &flow.survival.structure.layout);
         if layouts().any(|layout| layout.states > i16::MAX as usize) {
             return Err(Error::Input(format!("A map can have at most {} states.", i16::MAX)));
         }
@@ -70,7 +70,7 @@ impl Reader for Mapper<'_> {
         let shared = Shared {
             mapper: self,
             solution,
-            stays: solution.flows.iter().map(|(flow, _)| Stays::new(flow)).collect(),
+            stays: solution.flows.iter().map(|flow| Stays::new(flow)).collect(),
             daughters: at_splits.then(|| self.lineages.daughters(&solution.vectors.roles)),
             changes: AtomicUsize::new(0),
             workers,
@@ -156,8 +156,7 @@ impl<S: Space> Shared<'_, S> {
                 Some(parent) => states[parent] as usize,
                 None => draft.choose(vectors.starts[&node].iter().copied().enumerate()).unwrap_or(0),
             };
-            let (stays, grid) = (&self.stays[branch.class], &flows[branch.class].1);
-            let level = |state, age| stays.at(state, age, grid.edge(age, age).bucket);
+            let level = |state, age| self.stays[branch.class].at(state, age);
             let is_alike = |&parent: &usize| {
                 states[parent] as usize == state
                     && vectors.roles[parent].is_some_and(|role| role.class as usize == branch.class)
@@ -171,7 +170,7 @@ impl<S: Space> Shared<'_, S> {
                 && !(top.1 == foot.1 && self.surely_stays(node, state, top.0 - foot.0, uniform))
             {
                 let walker = walkers[branch.class].get_or_insert_with(|| Walker::new(self, branch.class));
-                walker.course.climb(&branch.edge(self.solution), space.vector(&vectors.below, node));
+                walker.course.climb((branch.age, branch.top), space.vector(&vectors.below, node));
                 state = walker.descend(node, (state, uniform), &mut draft)?;
                 foot = level(state, branch.age);
             }
@@ -210,7 +209,7 @@ impl<S: Space> Shared<'_, S> {
     ) {
         let Solution { space, vectors, flows, .. } = self.solution;
         let above = daughters.map(|node| entries(space.vector(&vectors.above, node as usize)));
-        let process = flows[branch.class].0.survival.process;
+        let process = flows[branch.class].survival.process;
         let choices = self.mapper.events.classes[branch.class].splits[state].iter().flat_map(|split| {
             split.orders(process, branch.age, above).map(|(order, weight)| ((split, order), weight))
         });
@@ -234,7 +233,7 @@ struct Walker<'a, S: Space> {
 
 impl<'a, S: Space> Walker<'a, S> {
     fn new(shared: &'a Shared<'a, S>, class: usize) -> Self {
-        let flow = &shared.solution.flows[class].0;
+        let flow = &shared.solution.flows[class];
         Self {
             moves: &shared.mapper.events.classes[class],
             course: Course::new(flow),

@@ -12,7 +12,6 @@ pub use events::{Event, Events, Kind};
 pub use expected::{Counts, Expectations, Expected};
 pub use maps::{Change, Map, Mapper, NO_STATE};
 
-use crate::flow::Edge;
 use crate::likelihood::{Role, Solution};
 use crate::vector::Space;
 
@@ -31,12 +30,6 @@ struct Branch {
     parent: Option<usize>,
     age: f64,
     top: f64,
-}
-
-impl Branch {
-    fn edge<S: Space>(&self, solution: &Solution<S>) -> Edge {
-        solution.flows[self.class].1.edge(self.age, self.top)
-    }
 }
 
 /// The daughters of a node: the children that are not sampled ancestors.

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use super::evaluation::{Class, Evaluation, Want};
 use super::{Likelihood, impossible, overflow};
 use crate::error::Result;
-use crate::flow::{Flow, Grid};
+use crate::flow::Flow;
 use crate::process::Process;
 use crate::vector::algebra::dot;
 use crate::vector::{Kernel, Real, Space, entries};
@@ -71,8 +71,8 @@ impl<S: Space> Vectors<S> {
 pub struct Solution<'a, S: Space> {
     pub space: S,
     pub vectors: Vectors<S>,
-    /// By class, a flow that takes the direct action on every edge, and its grid.
-    pub flows: Vec<(Flow<'a, S>, Grid)>,
+    /// By class, a flow that takes the direct action on every edge.
+    pub flows: Vec<Flow<'a, S>>,
     /// The oldest age that counts.
     pub origin: f64,
 }
@@ -122,7 +122,7 @@ impl<R: Reader> Kernel for Reading<'_, R> {
             workers.map(structures.iter().zip(processes).zip(&schedule.grids), |(process, grid)| {
                 let mut grid = grid.clone();
                 grid.allows_matrices = false;
-                Ok((Flow::new(space, process, &grid, &[], *accuracy, workers)?, grid))
+                Flow::new(space, process, &grid, &[], *accuracy, workers)
             })?;
         let mut vectors = vectors.into_inner().unwrap_or_else(PoisonError::into_inner);
         for &ancestor in &schedule.ancestors {
