@@ -50,9 +50,16 @@ impl Default for Accuracy {
     }
 }
 
+const FEWEST_STEPS: f64 = 2000.0;
+
 impl Accuracy {
+    /// For work on so many edges that are each taken by themselves, so that their errors do not add up.
+    pub fn on_each(self, edges: usize) -> Self {
+        Self { tolerance: self.tolerance * (edges as f64 / FEWEST_STEPS).max(1.0), ..self }
+    }
+
     /// The accuracy that each of so many steps needs.
     fn shared_by(self, steps: f64) -> Self {
-        Self { tolerance: (5.0 * self.tolerance / steps.max(2000.0)).max(1e-13), ..self }
+        Self { tolerance: (5.0 * self.tolerance / steps.max(FEWEST_STEPS)).max(1e-13), ..self }
     }
 }

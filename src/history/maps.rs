@@ -4,6 +4,7 @@
 //! The age of its next change is where that falls to a uniform number. Nothing is rejected, so a change
 //! that the data force into a tiny edge costs no more than any other.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -25,6 +26,7 @@ pub const NO_STATE: i16 = -1;
 const MOST_CHANGES: usize = 20_000_000;
 /// How many pieces and changes to get through between two looks for an interruption.
 const WORK_BETWEEN_CHECKS: usize = 1 << 10;
+const FETCHED_AT_ONCE: usize = 128;
 
 /// A change of state on the edge above a node, or at the split where that edge starts.
 #[derive(Debug, Clone, Copy)]
@@ -70,7 +72,7 @@ impl Reader for Mapper<'_> {
         let shared = Shared {
             mapper: self,
             solution,
-            stays: solution.flows.iter().map(|flow| Stays::new(flow)).collect(),
+            stays: solution.flows.iter().map(Stays::new).collect(),
             daughters: at_splits.then(|| self.lineages.daughters(&solution.vectors.roles)),
             changes: AtomicUsize::new(0),
             workers,
@@ -150,6 +152,18 @@ impl<S: Space> Shared<'_, S> {
         // By node, what `Stays` gives for its state at its age, which is where its daughters start.
         let mut levels = vec![(0.0, 0); states.len()];
         for node in (0..states.len()).rev() {
+            if node % FETCHED_AT_ONCE == 0 {
+                // This loop has no branch to mispredict, so it waits on memory once for all these parents.
+                for &parent in &lineages.parents[node.saturating_sub(FETCHED_AT_ONCE)..node] {
+                    let parent = parent as usize;
+                    black_box((
+                        vectors.roles[parent],
+                        lineages.ages[parent],
+                        states[parent],
+                        levels[parent].0,
+                    ));
+                }
+            }
             let Some(branch) = lineages.branch(self.solution, node) else { continue };
             let mut state = match branch.parent {
                 _ if states[node] != NO_STATE => states[node] as usize,

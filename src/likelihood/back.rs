@@ -203,6 +203,7 @@ impl<'a, S: Space> Returner<'a, S> {
         }
     }
 
+    #[inline(always)]
     fn record_edges(
         &self,
         vectors: &Mutex<Vectors<S>>,
@@ -214,8 +215,8 @@ impl<'a, S: Space> Returner<'a, S> {
         for (ports, sources) in [(&batch.tips, class.tips.listed()), (&batch.edges, &tape.below)] {
             for index in ports.clone().filter(|&index| block.port_nodes[index] != NONE) {
                 let (port, node) = (block.ports[index], block.port_nodes[index] as usize);
-                let [above, outside] =
-                    [&carrier.arrived, arrived_bar].map(|inputs| space.vector(inputs.slots(), port.slot()));
+                let above = space.vector(carrier.arrived.slots(), port.slot());
+                let outside = space.vector(arrived_bar.slots(), port.slot());
                 let found = [space.vector(sources, port.source()), above, outside];
                 vectors.record(class, (node, block.class), carrier.spot(port.task()).age, found);
             }

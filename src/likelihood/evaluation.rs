@@ -165,7 +165,7 @@ impl Evaluation<'_> {
             for node in schedule.last_node + 1..self.likelihood.nodes {
                 table.copy_within((node - 1) * states..node * states, node * states);
             }
-            let is_finite = table.iter().sum::<f64>().is_finite();
+            let is_finite = table.iter().fold(true, |all, entry| all & entry.is_finite());
             outcome.marginals = Some(table);
             return Ok(is_finite.then_some(outcome));
         }

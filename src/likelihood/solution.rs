@@ -45,6 +45,7 @@ pub struct Vectors<S: Space> {
 
 impl<S: Space> Vectors<S> {
     /// Takes the vectors below a node, and above and outside it at `top`.
+    #[inline(always)]
     pub(super) fn record(
         &mut self,
         class: &Class<S>,
@@ -53,14 +54,15 @@ impl<S: Space> Vectors<S> {
         vectors: [&[S::Lanes]; 3],
     ) {
         self.roles[node] = Some(Role { class: number as u32, is_ancestor: false });
-        for (table, vector) in [&mut self.below, &mut self.above, &mut self.outside].into_iter().zip(vectors)
-        {
-            if !table.is_empty() {
-                class.flow.space.vector_mut(table, node).copy_from_slice(vector);
-            }
+        let (space, [below, above, outside]) = (class.flow.space, vectors);
+        space.vector_mut(&mut self.below, node).copy_from_slice(below);
+        if !self.above.is_empty() {
+            space.vector_mut(&mut self.above, node).copy_from_slice(above);
+        }
+        if !self.outside.is_empty() {
+            space.vector_mut(&mut self.outside, node).copy_from_slice(outside);
         }
         if top >= self.origin {
-            let [_, above, outside] = vectors;
             let total = dot(above, outside).to_f64();
             let joint = entries(above).iter().zip(entries(outside)).take(class.states());
             self.starts.insert(node, joint.map(|(&a, &b)| (a * b).to_f64() / total).collect());
@@ -122,7 +124,7 @@ impl<R: Reader> Kernel for Reading<'_, R> {
             workers.map(structures.iter().zip(processes).zip(&schedule.grids), |(process, grid)| {
                 let mut grid = grid.clone();
                 grid.allows_matrices = false;
-                Flow::new(space, process, &grid, &[], *accuracy, workers)
+                Flow::new(space, process, &grid, &[], accuracy.on_each(grid.edges), workers)
             })?;
         let mut vectors = vectors.into_inner().unwrap_or_else(PoisonError::into_inner);
         for &ancestor in &schedule.ancestors {
