@@ -111,7 +111,9 @@ def rate_shifts(
         # A climb that asks for less than the rough likelihood's error spends its steps on noise.
         goal = tolerance / 50
         climb = partial(_climb_all, rough, goal, run)
-        summits = surface.explored(rough, climb(surface.starts(rough, starts, seed), None), climb, 10 * goal)
+        summits = surface.explored(
+            rough, climb(surface.starts(rough, starts, seed), None), climb, min(10 * goal, 1)
+        )
         best = max(summits, key=attrgetter("loglik"))
         rivals = [surface.classes_at(each.x) for each in summits if each.loglik > best.loglik - _RIVAL]
         best = surface.space(threads).climb(best.x, best.curvature, CONVERGED / 2)
@@ -251,9 +253,15 @@ class Surface:
         """The likeliest of a few draws in each of `count` strata of speciation, along which optima differ."""
         random = random_stream(seed)
         fraction = min(self.classes.death / self.classes.birth, 1)
+        # With the constant rates on one level, a tree with few shifts is near an optimum already.
+        on_levels = [
+            {"birth": self.classes.birth / factor, "death": fraction * factor, "shift_rate": 5e-4 * factor**3}
+            for factor in self.classes.factors[::-1]
+        ]
         points = []
         for stratum in range(count):
-            draws = []
+            own = on_levels[stratum * len(on_levels) // count : (stratum + 1) * len(on_levels) // count]
+            draws = [[point[name] for name in self.free] for point in own]
             for death, shift_rate in product(
                 (fraction, np.clip(random.uniform(-0.2, 1.2), 0, 1)), (0.003, 0.04)
             ):
