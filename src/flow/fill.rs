@@ -54,7 +54,7 @@ impl<S: Space> Flow<'_, S> {
                     self.fill_matrices(index, &unit, &mut rooms);
                 }
                 let whole = space.matrix(&rooms.whole, 0);
-                space.matrix_mut(&mut self.tables.transfers, transfers.whole(index)).copy_from_slice(whole);
+                space.matrix_mut(&mut self.tables.transfers, transfers.over(index)).copy_from_slice(whole);
                 self.tables.tips.extend_from_slice(&tips);
                 for (kind, older) in tips.chunks_exact_mut(lanes).enumerate() {
                     multiply(space, whole, space.vector(&self.tables.tips[first_tip..], kind), older);
@@ -153,8 +153,8 @@ impl<S: Space> Flow<'_, S> {
                 let (tips, terms_bar) =
                     (&self.tables.tips[cell.tips.clone()], &mut bar.cells.tips[cell.tips.clone()]);
                 if let Some(transfers) = self.transfers {
-                    let whole = space.matrix(&self.tables.transfers, transfers.whole(index));
-                    let whole_bar = space.matrix_mut(&mut bar.cells.transfers, transfers.whole(index));
+                    let whole = space.matrix(&self.tables.transfers, transfers.over(index));
+                    let whole_bar = space.matrix_mut(&mut bar.cells.transfers, transfers.over(index));
                     for (kind, older_bar) in tips_bar.chunks_exact(lanes).enumerate() {
                         add_outer(space, whole_bar, older_bar, space.vector(tips, kind));
                         add_transposed(space, whole, older_bar, space.vector_mut(terms_bar, kind));
@@ -167,7 +167,7 @@ impl<S: Space> Flow<'_, S> {
                             whole_bar,
                             &mut bar.survival.constants,
                         ),
-                        None => self.fill_matrices_back(index, transfers.whole(index), &mut rooms, bar),
+                        None => self.fill_matrices_back(index, transfers.over(index), &mut rooms, bar),
                     }
                 } else if let Some(pulse) = source.pulse {
                     self.cross_all_back(pulse, tips, &mut tips_bar, &mut bar.survival.constants);

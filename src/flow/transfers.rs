@@ -13,20 +13,21 @@ use crate::vector::{Lanes, Space, entries};
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Transfers {
     cells: usize,
-    /// Matrices per cell: the flow over it, a bound on the terms of an edge inside it, the identity, and the
-    /// flow's inverse, which leads back to the cell's own start. Then comes one per level, or per earlier cell.
-    stride: usize,
+    /// Those of the sparse table.
+    levels: usize,
     is_whole: bool,
 }
 
+/// A cell has these matrices: the flow over it, a bound on the terms of an edge inside it, the identity, and
+/// the flow's inverse, which leads back to its own start. Then comes one per earlier cell, or per level.
 const INVERSE: usize = 3;
 /// The most numbers in a whole table. A larger one would not stay in a cache.
-const LARGEST_WHOLE: usize = 1 << 18;
+const LARGEST_WHOLE: usize = 1 << 17;
 
 impl Transfers {
     pub fn new<S: Space>(space: S, cells: usize, edges: usize) -> Self {
-        let is_whole = cells * cells * space.width().pow(2) <= LARGEST_WHOLE.min(edges * space.width());
-        Self { cells, stride: INVERSE + if is_whole { cells } else { level(0, cells - 1) + 1 }, is_whole }
+        let is_whole = cells * cells / 2 * space.width().pow(2) <= LARGEST_WHOLE.min(edges * 3 / 4);
+        Self { cells, levels: level(0, cells - 1), is_whole }
     }
 
     #[inline(always)]
@@ -35,37 +36,42 @@ impl Transfers {
     }
 
     fn matrices(self) -> usize {
-        self.cells * self.stride
+        self.over(self.cells)
     }
 
-    /// Where the flow over one whole cell goes.
+    /// Where the flow over one cell goes.
     #[inline(always)]
-    pub fn whole(self, cell: usize) -> usize {
-        cell * self.stride
+    pub fn over(self, cell: usize) -> usize {
+        if self.is_whole { first_in_whole(cell) } else { self.first_in_sparse(cell) }
+    }
+
+    #[inline(always)]
+    fn first_in_sparse(self, cell: usize) -> usize {
+        cell * (INVERSE + 1 + self.levels)
     }
 
     #[inline(always)]
     pub fn bound(self, cell: usize) -> usize {
-        self.whole(cell) + 1
+        self.over(cell) + 1
     }
 
     #[inline(always)]
     fn inverse(self, cell: usize) -> usize {
-        self.whole(cell) + INVERSE
+        self.over(cell) + INVERSE
     }
 
     /// In a whole table: the matrix that leads from the end of one cell to the start of a later one, or to
     /// its own.
     #[inline(always)]
     pub fn between(self, from: usize, to: usize) -> usize {
-        self.inverse(to) + to - from
+        first_in_whole(to) + INVERSE + to - from
     }
 
     /// In a sparse table: the two matrices that do so, in the order of use.
     #[inline(always)]
     pub fn route(self, from: usize, to: usize) -> (usize, usize) {
         let place = INVERSE + level(from, to);
-        (self.whole(from) + place, self.whole(to) + place - usize::from(from == to))
+        (self.first_in_sparse(from) + place, self.first_in_sparse(to) + place - usize::from(from == to))
     }
 
     /// A table that holds the identity throughout, and is ready for the whole cells.
@@ -78,19 +84,19 @@ impl Transfers {
         let mut products = Vec::with_capacity(self.matrices());
         if self.is_whole {
             for to in 2..self.cells {
-                products
-                    .extend((0..to - 1).map(|from| {
-                        [self.between(from, to), self.whole(to - 1), self.between(from, to - 1)]
-                    }));
+                products.extend(
+                    (0..to - 1)
+                        .map(|from| [self.between(from, to), self.over(to - 1), self.between(from, to - 1)]),
+                );
             }
             return products;
         }
-        for level in 1..self.stride - INVERSE {
-            let (half, at) = (1 << (level - 1), |cell| self.whole(cell) + INVERSE + level);
+        for level in 1..=self.levels {
+            let (half, at) = (1 << (level - 1), |cell| self.over(cell) + INVERSE + level);
             for middle in (half..self.cells).step_by(2 * half) {
                 let (below, above) = (middle - half..middle - 1, middle + 1..self.cells.min(middle + half));
-                products.extend(above.map(|to| [at(to), self.whole(to - 1), at(to - 1)]));
-                products.extend(below.rev().map(|from| [at(from), at(from + 1), self.whole(from + 1)]));
+                products.extend(above.map(|to| [at(to), self.over(to - 1), at(to - 1)]));
+                products.extend(below.rev().map(|from| [at(from), at(from + 1), self.over(from + 1)]));
             }
         }
         products
@@ -100,7 +106,7 @@ impl Transfers {
     pub fn fill<S: Space>(self, space: S, table: &mut [S::Lanes]) {
         let mut room = space.zeros(space.width());
         for cell in 0..self.cells {
-            let (whole, rest) = table[self.whole(cell) * space.square()..].split_at_mut(space.square());
+            let (whole, rest) = table[self.over(cell) * space.square()..].split_at_mut(space.square());
             let (bound, rest) = rest.split_at_mut(space.square());
             let inverse = space.matrix_mut(rest, 1);
             invert(space, whole, (inverse, bound), space.matrix_mut(&mut room, 0));
@@ -146,7 +152,7 @@ impl Transfers {
                 scale(room, space.of(-1.0));
                 add_outer(
                     space,
-                    space.matrix_mut(table_bar, self.whole(cell)),
+                    space.matrix_mut(table_bar, self.over(cell)),
                     room,
                     space.vector(inverse, column),
                 );
@@ -198,6 +204,11 @@ fn invert<S: Space>(
             );
         }
     }
+}
+
+#[inline(always)]
+fn first_in_whole(cell: usize) -> usize {
+    cell * (cell + 2 * INVERSE + 1) / 2
 }
 
 #[inline(always)]

@@ -74,7 +74,7 @@ impl<'a, S: Space> View<'a, S> {
                 multiply_transposed(self.space, self.transfer(second), value_bar, between_bar);
                 multiply_transposed(self.space, self.transfer(first), between_bar, fallen_bar);
             }
-            multiply_transposed(self.space, self.transfer(self.transfers.whole(0)), fallen_bar, value_bar);
+            multiply_transposed(self.space, self.transfer(self.transfers.over(0)), fallen_bar, value_bar);
         }
     }
 

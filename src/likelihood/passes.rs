@@ -77,7 +77,7 @@ impl<'a, S: Space> Passes<'a, S> {
     ) -> Result<Vec<ClassGradient<S>>> {
         let Self { space, schedule, classes, workers, .. } = self;
         let count = match record {
-            Record::Gradient => (schedule.blocks.len() / 8).next_power_of_two().min(MOST_PARTS),
+            Record::Gradient => (schedule.blocks.len() / 3).next_power_of_two().min(MOST_PARTS),
             _ => workers.threads(),
         };
         let mut parts: Vec<Vec<Option<Returner<S>>>> =

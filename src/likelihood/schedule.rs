@@ -20,7 +20,7 @@ use crate::workers::Workers;
 /// The most tasks in a batch.
 pub const BATCH: usize = 128;
 
-/// With its imports a block has up to three times as many tasks as steps, and their numbers must fit a [`Port`].
+/// A block may have a third more steps than this, and twice as many imports. Their numbers must fit a [`Port`].
 const LARGEST_BLOCK: usize = 1 << 14;
 
 /// An input of a task.
@@ -175,7 +175,8 @@ impl Schedule {
 fn block_size(steps: usize, states: usize) -> usize {
     // Larger blocks use each cell more often, and smaller ones share out more evenly among threads.
     let largest = (LARGEST_BLOCK * 4 / states.max(4)).max(64);
-    if steps <= largest + largest / 4 { steps } else { (steps / 8).clamp(largest / 2, largest) }
+    let count = (steps - steps / 5).div_ceil(largest);
+    steps.div_ceil(count.next_multiple_of(count.next_power_of_two().min(8)))
 }
 
 fn steps_into(step: &Step) -> impl Iterator<Item = usize> {
@@ -186,7 +187,7 @@ fn steps_into(step: &Step) -> impl Iterator<Item = usize> {
 
 /// Returns the stage and the steps of each block, by stage, and whether each step's result leaves its block.
 fn pack(steps: &[Step], block_size: usize) -> (Vec<(u32, Vec<u32>)>, Vec<bool>) {
-    let piece_size = if block_size == steps.len() { block_size } else { block_size / 4 };
+    let piece_size = if block_size == steps.len() { block_size } else { (block_size / 16).max(16) };
     // A piece is a connected part of one stage and class. Here is each step's stage, and its piece's size.
     let mut pieces: Vec<(u32, u32)> = Vec::with_capacity(steps.len());
     for step in steps.iter().paced() {
@@ -202,7 +203,7 @@ fn pack(steps: &[Step], block_size: usize) -> (Vec<(u32, Vec<u32>)>, Vec<bool>) 
         let (stage, size) = pieces[index];
         if block_of[index] == NONE {
             let (block, filled) = open.entry((stage, step.class)).or_insert((NONE, block_size));
-            if *filled + size as usize > block_size {
+            if *filled >= block_size {
                 (*block, *filled) = (blocks.len() as u32, 0);
                 blocks.push((stage, Vec::new()));
             }
