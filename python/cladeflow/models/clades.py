@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -35,13 +36,13 @@ class Clade:
 def node_classes(tree: Tree, clades: Sequence[Clade]) -> np.ndarray:
     """For each node, 1 + the index of the smallest clade that holds it, or 0 for the background."""
     nodes = [tree.mrca(clade.tips) for clade in clades]
-    root = len(tree.parents) - 1
+    root, counts = len(tree.parents) - 1, Counter(nodes)
     for clade, node in zip(clades, nodes, strict=True):
         if node == root:
             raise InputError(
                 f"{clade} spans the whole tree, which leaves no background. Name a smaller clade."
             )
-        if nodes.count(node) > 1:
+        if counts[node] > 1:
             raise InputError(f"{clade} is the same clade as another on this tree. Name each clade once.")
     # Each node points ever further up, until it reaches the top of a clade or the root.
     tops = tree.parents.copy()

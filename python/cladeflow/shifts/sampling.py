@@ -52,14 +52,17 @@ class CladeSampling:
 
     def fractions(self, order: Preorder) -> np.ndarray:
         tree = order.tree
+        names = [tip for tips, _ in self.clades.values() for tip in tips]
+        clades = np.repeat(np.arange(len(self.clades)), [len(tips) for tips, _ in self.clades.values()])
+        numbers = tree.find(names)
+        _, firsts, rows = np.unique(numbers, return_index=True, return_inverse=True)
+        if (is_faulty := (numbers < 0) | (clades != clades[firsts][rows])).any():
+            tip, clade = names[is_faulty.argmax()], list(self.clades)[clades[is_faulty.argmax()]]
+            with naming(self.places.get(tip, f"The sampled clade {clade}")):
+                tree.tips([tip])  # Says why a name matches no tip.
+                raise InputError(f"{tip!r} is in another clade as well.")
         clade_of = np.full(tree.n_tips, -1)
-        for clade, (name, (tips, _)) in enumerate(self.clades.items()):
-            for tip in tips:
-                with naming(self.places.get(tip, f"The sampled clade {name}")):
-                    (number,) = tree.tips(tip)
-                    if clade_of[number] not in (-1, clade):
-                        raise InputError(f"{tip!r} is in another clade as well.")
-                clade_of[number] = clade
+        clade_of[numbers] = clades
         if len(missing := np.flatnonzero(clade_of < 0)):
             raise InputError(
                 f"{len(missing)} tips have no sampling fraction, such as {tree.tip_names[missing[0]]!r}. "
