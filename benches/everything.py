@@ -46,17 +46,13 @@ from everything_calls import GIVEN, PARTS
 
 SMALL = 60
 UNNOTICED = 0.02
-PATIENCE = 6
+PATIENCE = 5
 FILES = {
     "tree.nwk": "files",
     "fit.cladeflow": "fit_file",
     "1.cladeflow": "boot_files",
     "model.toml": "model_file",
 }
-
-
-class TooSlow(KeyboardInterrupt):
-    """Stops a call as Ctrl-C would."""
 
 
 class Timing(NamedTuple):
@@ -96,28 +92,32 @@ def run_python(*arguments):
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (PATIENCE, PATIENCE)),
     )
-    if done.returncode < 0:
-        raise TooSlow(signal.strsignal(-done.returncode))
+    if -done.returncode in (signal.SIGKILL, signal.SIGXCPU):
+        raise TimeoutError(f"over {PATIENCE} s")
     if done.returncode == 2:
         raise cf.InputError(done.stderr)
-    if "Traceback" in done.stderr:
-        raise RuntimeError(done.stderr.splitlines()[-1])
+    if done.returncode < 0 or "Traceback" in done.stderr:
+        raise RuntimeError(f"status {done.returncode}, {done.stderr[-150:]}")
 
 
 @contextlib.contextmanager
 def patiently():
-    """Polls, because a timer on CPU time would coarsen the CPU clock."""
+    """Stops a long call as Ctrl-C would. It polls, since a timer on CPU time would coarsen that clock."""
     deadline = cpu_seconds() + PATIENCE
 
     def check(*_):
         if cpu_seconds() > deadline:
             signal.setitimer(signal.ITIMER_REAL, 0)
-            raise TooSlow(f"stopped after {PATIENCE} s")
+            raise KeyboardInterrupt
 
     signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
     try:
         yield
+    except KeyboardInterrupt:
+        if cpu_seconds() > deadline:
+            raise TimeoutError(f"over {PATIENCE} s") from None
+        raise
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
@@ -144,7 +144,7 @@ class Workspace:
                 call = self.prepared(GIVEN[name], "eval")
                 with patiently():
                     self.names[name] = call()
-            except (Exception, TooSlow) as error:
+            except Exception as error:
                 self.failures[name] = error
                 raise
         return self.names[name]
@@ -200,8 +200,9 @@ def measure(workspace, text, need, where):
         started = cpu_seconds()
         with patiently():
             call()
-    except (Exception, TooSlow) as error:
-        kind = "refused" if isinstance(error, cf.InputError) else f"FAILED, {type(error).__name__}"
+    except Exception as error:
+        kind = "stopped" if isinstance(error, TimeoutError) else f"FAILED, {type(error).__name__}"
+        kind = "refused" if isinstance(error, cf.InputError) else kind
         outcome = f"{kind}{'' if started else ' in preparation'}: {' '.join(str(error).split())[:200]}"
     seconds = cpu_seconds() - started if started else 0
     return Timing(seconds / workspace.need(need), seconds, text, where, outcome)
@@ -253,13 +254,14 @@ def main(words):
             heading(f"{name}: {len(found)} calls in {duration(seconds)}; the farthest from their need")
             show(sorted(found, reverse=True)[:8])
             timings += found
-    heading("Refused or failed")
+    heading("Refused, failed, or stopped and so farther than shown")
     show(each for each in timings if each.outcome)
     heading("All parts: times the need, time, input and call")
     show(sorted(timings, reverse=True)[:20])
     heading("In all")
     report("Median distance from the need", np.median([each.distance for each in timings]), "times")
     report("Largest distance", max(timings).distance, "times", at_most=10)
+    report("Calls that were stopped", sum(each.outcome.startswith("stopped") for each in timings), at_most=0)
     report("Calls that failed", sum("FAILED" in each.outcome for each in timings), at_most=0)
     report("Functions and commands not timed", len(untimed()), at_most=0, note=", ".join(untimed()))
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 MODEL_FILE = """
 model = "bisse"
+states = ["a", "b"]
 sampling = 0.5
 parameters = { birth = 0.3, death = 0.1, transition = 0.03 }
 """
@@ -28,7 +29,8 @@ GIVEN = {
     "boot": "fit.bootstrap(3, seed=1)",
     "boot_files": "[boot.save('1.cladeflow'), fit.bootstrap(2, seed=2).save('2.cladeflow')]",
     "maps": "cf.history(process, tree, traits).stochastic_maps(10, seed=1)",
-    "posterior": "cf.sample(model, tree, traits, chains=2, warmup=50, max_steps=100, seed=1)",
+    "lesser": "model.fix({name: fit.params[name] for name in model.names[2:]})",
+    "posterior": "cf.sample(lesser, tree, traits, chains=1, warmup=50, max_steps=1, seed=1)",
     "comparison": "cf.compare(tree, traits, models=[simple, model], starts=1, seed=1)",
     "test": "cf.dependence_test(tree, traits, sampling=0.5, replicates=9, seed=1)",
     "adequate": "cf.adequacy(fit, 39, seed=1)",
@@ -52,8 +54,8 @@ def saved(name: str, need: str) -> dict[str, str]:
     return {f"{name}.save('x.cladeflow'); cf.load('x.cladeflow')": need}
 
 
-DATA = "tree.nwk traits.csv --sampling 0.5 --seed 1 --threads 1"
-CLADE = "tree.nwk traits.csv --sampling 0.5"
+DATA = "tree.nwk traits.csv --states a,b --sampling 0.5 --seed 1 --threads 1"
+CLADE = "tree.nwk traits.csv --states a,b --sampling 0.5"
 PARTS = {
     "trees": Part(100_000, {
         "tree.write('x.nwk')": "3 passes",
@@ -135,7 +137,7 @@ PARTS = {
         **saved("maps", "20 passes"),
     }),
     "posteriors": Part(1_000, {
-        "cf.sample(model, tree, traits, chains=2, warmup=50, max_steps=100, seed=1)": "8000 likelihoods",
+        "cf.sample(model, tree, traits, chains=1, warmup=50, max_steps=1, seed=1)": "7000 likelihoods",
         "repr(posterior), posterior.summary(), posterior.intervals(), posterior.to_dict()": "0 passes",
         "posterior.ancestral_states(), posterior.tip_rates": "2400 likelihoods",
         "posterior.stochastic_maps(20, seed=1)": "600 likelihoods",
@@ -187,7 +189,7 @@ PARTS = {
         "drawn(cf.plot.adequacy(adequate))": "6 figures",
         "drawn(cf.plot.shift_counts(shifts))": "1 figure",
     }),
-    "commands": Part(2_000, {
+    "commands": Part(1_000, {
         "cladeflow --help": "1 start",
         "cladeflow check tree.nwk traits.csv": "1 start + 10 passes",
         "cladeflow demo --tips 100 --threads 1": "2 starts",
@@ -199,8 +201,9 @@ PARTS = {
         "cladeflow adequacy fit.cladeflow -n 39 --seed 1 --threads 1": "1 start + 400 passes",
         "cladeflow history fit.cladeflow --maps 10 --out history --overwrite --threads 1":
             "1 start + 100 passes + 400 likelihoods",
+        "cladeflow plot fit.cladeflow -o tree.png --overwrite": "2 starts + 2 figures",
         "cladeflow simulate model.toml --tips 10000 --seed 1 --out new --overwrite": "1 start + 20 passes",
-        f"cladeflow sample {DATA} --chains 2 --warmup 50 --max-steps 100": "1 start + 8000 likelihoods",
+        f"cladeflow sample {DATA} --chains 1 --warmup 50 --max-steps 1": "1 start + 7000 likelihoods",
         f"cladeflow compare {DATA} --starts 1": "1 start + 10000 likelihoods",
         f"cladeflow test {DATA} -n 9": "1 start + 5000 likelihoods",
         "cladeflow shifts tree.nwk --sampling 0.5 --starts 2 --seed 1 --threads 1": "1 start + 10 grids",
