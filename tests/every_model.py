@@ -49,7 +49,8 @@ FILES = {
     'tie = ["death[*]", "transition[*]"]',
     "SecSSE": f'model = "SecSSE"\n{AB}dual = true\ntie = ["death[*]"]',
     "time": f"{BISSE}[vary]\nbirth = {{epochs = [1.0]}}",
-    "environment": f'{BISSE}tie = ["birth[*].slope"]\n[vary]\nbirth = {{trend = "exponential", curve = "curve.csv"}}',
+    "environment": f'{BISSE}tie = ["birth[*].slope"]\n[vary]\n'
+    'birth = {trend = "exponential", curve = "curve.csv"}',
     "pulses": f"{BISSE}[pulses.crash]\nage = 0.6\n[pulses.shock]\nage = 1.3\ntransition = true",
     "clades": f'{BISSE}[clades.inner]\ntips = CLADE\nsplit = ["birth"]',
     "fossils": f"{BISSE}fossils = true",

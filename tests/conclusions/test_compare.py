@@ -220,6 +220,4 @@ def test_fits_may_come_from_a_dict_or_a_generator(uneven):
 )
 def test_the_standard_set_of_mk_keeps_its_allowed_changes(model, sizes):
     rivals = cf.standard_set(model)
-    assert {
-        name.removeprefix("Mk, ").removeprefix("Mk with "): len(each.names) for name, each in rivals.items()
-    } == sizes
+    assert {name[4:-1]: len(each.names) for name, each in rivals.items()} == sizes

@@ -84,10 +84,10 @@ def _of_mk(model: Model) -> dict[str, Model]:
     family = model.family
     assert isinstance(family, Discrete)
     patterns = {
-        "Mk, equal rates": dict.fromkeys(family.moves, 0),
+        "Mk (equal rates)": dict.fromkeys(family.moves, 0),
         **_independent(family),
-        "Mk, symmetric rates": allowed_moves("symmetric", family.labels),
-        "Mk, free rates": allowed_moves("free", family.labels),
+        "Mk (symmetric rates)": allowed_moves("symmetric", family.labels),
+        "Mk (free rates)": allowed_moves("free", family.labels),
         "Mk": family.moves,
     }
     found: dict[tuple[str, ...], Model] = {}
@@ -96,7 +96,7 @@ def _of_mk(model: Model) -> dict[str, Model]:
         rival = nesting.carried_over(model, plain, model.steps, title)
         found.setdefault(tuple(sorted(str(each.members) for each in rival.parameters)), rival)
     classes = family.with_hidden(max(len(family.hidden), 2))
-    hidden = nesting.carried_over(model, classes, model.steps, "Mk with hidden classes")
+    hidden = nesting.carried_over(model, classes, model.steps, "Mk (hidden classes)")
     return {each.title: each for each in (*found.values(), hidden)}
 
 
@@ -108,7 +108,7 @@ def _independent(family: Discrete) -> dict[str, Moves]:
             traits
             and (moves := allowed_moves("independent", family.labels, traits)).keys() == family.moves.keys()
         ):
-            return {"Mk, independent traits": moves}
+            return {"Mk (independent traits)": moves}
     return {}
 
 

@@ -48,10 +48,11 @@ def _sentences(report: Report) -> Iterator[str]:
         kind = "Wald" if comparison.best.interval_method() == "wald" else "profile-likelihood"
         yield f"Estimates under {comparison.best_name} have 95% {kind} intervals."
     if adequacy := report.adequacy:
+        shared = "with the tree's size" + " and age" * ("root_age" not in adequacy.values)
         yield (
             f"The adequacy of {comparison.best_name} was checked against "
-            f"{counted(len(adequacy.replicates), 'data set')} simulated at its estimates, with the tree's "
-            f"size{'' if 'root_age' in adequacy.values else ' and age'}."
+            f"{counted(len(adequacy.replicates), 'data set')} simulated at its estimates, "
+            f"{'on the same tree' if comparison.best.model.is_mk else shared}."
         )
     if shifts := report.shifts:
         sampling = f"a sampling fraction of {shifts.fractions[0][1]:.3g}"
