@@ -178,9 +178,12 @@ class Combination:
         return cf.fit(model, known.tree, known.data, root=self.root, starts=1, seed=1, threads=1)
 
     def check_value(self):
-        known = self.likelihood
-        direct = cf.loglik(self.simulation.process, known.tree, known.data, root=self.root, threads=1)
-        assert known(self.truth) == pytest.approx(direct, abs=0.05 if "QuaSSE" in self.family else 1e-9)
+        known, process, allowed = self.likelihood, self.simulation.process, 1e-9
+        if "QuaSSE" in self.family:  # A model and a process each pick a grid, so both must be fine.
+            known, allowed = known.on(model=known.model.with_family(step=None)), 2e-3
+            process = known.model.process(self.truth)
+        direct = cf.loglik(process, known.tree, known.data, root=self.root, threads=1)
+        assert known(self.truth) == pytest.approx(direct, abs=allowed)
         assert math.isfinite(direct)
 
     def check_gradient(self):

@@ -230,3 +230,13 @@ def test_the_gradient_with_many_fossils_and_no_record_of_ancestors(fossil_rate):
     x = np.array([0.322, 0.3047, fossil_rate])
     changes = [(likelihood(x + step) - likelihood(x - step)) / 2e-3 for step in np.diag(1e-3 * x)]
     assert likelihood.value_and_grad(x)[1] * x == pytest.approx(changes, abs=1e-3)
+
+
+def test_a_curve_that_ends_at_the_root_but_for_rounding(tree):
+    def loglik(end):
+        trend = cf.Trend("exponential", cf.Curve([0, end], [0, 1]))
+        return cf.Likelihood(cf.BirthDeath(sampling=1).vary("birth", trend), tree)([0.2, 0.3, 0.1])
+
+    assert loglik(tree.root_age * (1 - 1e-9)) == pytest.approx(loglik(tree.root_age * (1 + 1e-9)), abs=1e-6)
+    with pytest.raises(cf.InputError, match="does not span"):
+        loglik(tree.root_age * 0.999)

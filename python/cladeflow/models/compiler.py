@@ -15,6 +15,7 @@ from .. import _core
 from ..errors import InputError
 from .expressions import Expression, Value, is_number, nodes
 from .process import Process, Pulse
+from .rates import CURVE_REACH
 
 
 class _Table:
@@ -56,7 +57,7 @@ class _Table:
             if operator == "parameter":
                 raise InputError(f"The process depends on the parameter {detail}, which has no value.")
             if operator == "curve":
-                self.oldest_age = min(self.oldest_age, detail[-1])
+                self.oldest_age = min(self.oldest_age, detail[-1] * CURVE_REACH)
             self._by_content[key] = len(self.numbers)
             self.operations.append((operator, operands, len(self.numbers), detail))
             self.numbers.extend([0.0] * (detail.outputs if operator == "call" else 1))

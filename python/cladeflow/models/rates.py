@@ -12,6 +12,9 @@ from ..errors import InputError, OutOfRangeError
 from . import checks
 from .expressions import AGE, Expression, Opaque, Value, timed, trace
 
+CURVE_REACH = 1 + 1e-6
+"""A curve holds this far past its last age, since a root's age is a sum of rounded lengths."""
+
 
 @dataclass(frozen=True)
 class Piecewise:

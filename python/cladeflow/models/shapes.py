@@ -153,10 +153,10 @@ class Trend(Shape, HoldsCode):
         return coefficients["intercept"] * apply("exp", change)
 
     def check_reach(self, age: float) -> None:
-        if self.of is not None and self.of.ages[-1] < age:
+        if self.of is not None and self.of.ages[-1] * rates.CURVE_REACH < age:
             raise InputError(
-                f"The curve ends at age {self.of.ages[-1]:g}, so it does not span the tree, which goes back "
-                f"to {age:g}. Give a longer curve, or ignore the rest with cf.Root(oldest_age=...)."
+                f"The curve ends at age {self.of.ages[-1]:.8g}, so it does not span the tree, which goes "
+                f"back to {age:.8g}. Give a longer curve, or ignore the rest with cf.Root(oldest_age=...)."
             )
 
     def smoothed(self, age: float) -> Shape:
