@@ -28,6 +28,7 @@ def main(replicates):
     simulation = cf.simulate(model.process([1, 1.5, 0.3, 0.6, 0.1, 0.2]), tips=10_000, seed=1)
     fit = cf.fit(model, simulation.tree, simulation.traits, seed=1)
     local_seconds, local = timed(lambda: fit.bootstrap(replicates, seed=1, threads=1))
+    two_threads, _ = timed(lambda: fit.bootstrap(replicates, seed=1, threads=2))
     seconds = {}
     with loopback_cluster(workers=2) as cluster:
         fit.bootstrap(8, seed=0, executor=cluster.client)  # Imports are not replicates.
@@ -42,6 +43,7 @@ def main(replicates):
     heading(f"{replicates} bootstrap replicates of a 10,000-tip fit")
     note = f"{duration(seconds[2])} against {duration(seconds[1])}"
     report("Two one-core workers against one", seconds[1] / seconds[2], "times", at_least=1.7, note=note)
+    report("Two local threads against one", local_seconds / two_threads, "times")
     note = f"{duration(seconds[1])} against {duration(local_seconds)}"
     report("Time on one worker over time on one local thread", seconds[1] / local_seconds, "times", note=note)
     note = f"{duration(script)} and {duration(scheduler)}, against {duration(workers)}"

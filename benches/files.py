@@ -1,6 +1,7 @@
 """Reading and writing trees beside castor, and how time and memory grow with ten times the tips.
 
-Each size runs in a process of its own, so that its peak memory is its own.
+Each size runs in a process of its own, so that its peak memory is its own, and each counts its best of three
+rounds. castor writes 17 digits, which is what it needs to read back the same, and does not wait for the disk.
 """
 
 import json
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import cladeflow as cf
 import numpy as np
+from cladeflow.runtime import atomic_write
 from common import best_time, duration, heading, peak_megabytes, report, report_ratio, run_r, timed
 
 USUAL = 1_000_000
@@ -72,6 +74,13 @@ def beside_castor(folder: Path) -> None:
     write = best_time(lambda: tree.write(folder / "copy.nwk"))
     report_ratio("Read", ours=read, peer=castor["read"], at_least=20)
     report_ratio("Write, flushed to the disk", ours=write, peer=castor["write"], at_least=15)
+    text = (folder / "tree.nwk").read_bytes()
+
+    def copy() -> None:
+        with atomic_write(folder / "copy.nwk") as file:
+            file.write(text)
+
+    report_ratio("The same, if the text took no time to make", ours=best_time(copy), peer=castor["write"])
 
 
 def main() -> None:
@@ -81,7 +90,7 @@ def main() -> None:
         usual = apart("measure", folder, 3)
         beside_castor(folder)
         apart("make", folder, 10 * USUAL)
-        large = apart("measure", folder, 1)
+        large = apart("measure", folder, 3)
     heading(f"Processor time and memory per tip at {10 * USUAL:,} tips, against that at {USUAL:,}")
     for step, cost in usual.items():
         show = "{:,.0f} MB".format if step == "memory" else duration

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import cladeflow as cf
+import numpy as np
 from common import heading, report
 
 DELAYS = (0.1, 0.8)
@@ -28,6 +29,34 @@ def wait_after_ctrl_c(call, delay):
             for thread in set(threading.enumerate()) - before:
                 thread.join()
     return max(time.perf_counter() - due, 0)
+
+
+def longest_deafness(call):
+    """The most processor time between two chances to hear a signal, which is the worst wait for Ctrl-C."""
+    heard = [time.process_time()]
+    signal.signal(signal.SIGALRM, lambda *_: heard.append(time.process_time()))
+    signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+    call()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return np.diff([*heard, time.process_time()]).max()
+
+
+def sweeps(folder):
+    """Calls that pass over a huge tree several times, each pass of which must listen."""
+    model = cf.BiSSE(["a", "b"], sampling=1)
+    huge = cf.simulate(model.process([1, 1.5, 0.3, 0.6, 0.1, 0.2]), tips=10_000_000, seed=1)
+    tree, traits = huge.tree, huge.traits
+    return {
+        "write": lambda: tree.write(folder / "tree.nwk"),
+        "read_tree": lambda: cf.read_tree(folder / "tree.nwk").dated(),
+        "save and load": lambda: (tree.save(folder / "saved"), cf.load(folder / "saved")),
+        "drop_tips": lambda: tree.drop_tips(["t1"]),
+        "resolve_polytomies": tree.resolve_polytomies,
+        "lineages_through_time": tree.lineages_through_time,
+        "write traits": lambda: traits.write(folder / "traits.csv"),
+        "read and match them": lambda: cf.match_traits(tree, cf.read_traits(folder / "traits.csv")),
+        "prepare a likelihood": lambda: cf.Likelihood(model, tree, traits, threads=1),
+    }
 
 
 def calls(folder):
@@ -60,3 +89,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for name, call in calls(Path(folder)).items():
             report(name, max(wait_after_ctrl_c(call, delay) for delay in DELAYS), "s", at_most=1)
+        heading("The longest that Ctrl-C can wait, anywhere in a call on 10,000,000 tips")
+        for name, call in sweeps(Path(folder)).items():
+            report(name, longest_deafness(call), "s", at_most=1)
