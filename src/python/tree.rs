@@ -268,13 +268,13 @@ impl PyTreeFile {
         self.file.n_trees()
     }
 
-    /// A tree, its faults, and the comment before it.
+    /// A tree, its faults, and any comment on the present.
     fn read(&self, py: Python<'_>, index: usize) -> PyResult<(PyTree, Vec<String>, &str)> {
         if index >= self.file.n_trees() {
             return Err(PyIndexError::new_err("no such tree"));
         }
         let checked = compute(py, 1, |_| self.file.read(self.text.as_str(), index))?;
-        Ok((checked.tree.into(), checked.faults, self.file.comment_before(self.text.as_str(), index)))
+        Ok((checked.tree.into(), checked.faults, self.file.comment_on_present(self.text.as_str(), index)))
     }
 }
 

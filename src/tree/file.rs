@@ -112,10 +112,12 @@ impl TreeFile {
         self.trees.len()
     }
 
-    /// What the comment right before a tree says, or nothing.
-    pub fn comment_before<'a>(&self, text: &'a str, index: usize) -> &'a str {
-        let before = text[..self.trees[index].0.start].trim_ascii_end().strip_suffix(']');
-        before.and_then(|before| before.rsplit_once('[')).map_or("", |(_, comment)| comment)
+    /// What a comment right before a tree, or at its very end, says about the present. Most say nothing.
+    pub fn comment_on_present<'a>(&self, text: &'a str, index: usize) -> &'a str {
+        let span = &self.trees[index].0;
+        let closing = |part: &'a str| Some(part.trim_ascii_end().strip_suffix(']')?.rsplit_once('[')?.1);
+        let parts = [text[span.clone()].trim_end_matches(';'), &text[..span.start]];
+        parts.into_iter().filter_map(closing).find(|comment| comment.starts_with("&youngest_")).unwrap_or("")
     }
 
     /// Reads one tree from the text that was scanned.

@@ -24,9 +24,9 @@ pub enum Values {
 }
 
 impl Tree {
-    /// `comment` goes before the tree, with its brackets.
+    /// `comment` has its brackets. It goes last, since some readers refuse one before the tree.
     pub fn write_newick<E>(&self, comment: &str, sink: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
-        let mut output = Output { text: comment.into(), sink };
+        let mut output = Output { text: Vec::new(), sink };
         self.write_nodes(&mut output, |text, node| {
             if node < self.n_tips() {
                 push_tip(text, self.names(), node, &NEWICK_PUNCTUATION);
@@ -34,7 +34,7 @@ impl Tree {
                 push_name(text, label, &NEWICK_PUNCTUATION);
             }
         })?;
-        output.finish(b"")
+        output.finish(format!("{comment};").as_bytes())
     }
 
     pub fn write_nexus<E>(
@@ -68,7 +68,7 @@ impl Tree {
             }
             push_annotations(text, annotations, node);
         })?;
-        output.finish(b"\nEND;")
+        output.finish(b";\nEND;")
     }
 
     fn write_nodes<E>(
@@ -106,7 +106,6 @@ impl Tree {
                 }
             }
         }
-        output.text.push(b';');
         Ok(())
     }
 }

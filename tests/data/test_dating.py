@@ -144,7 +144,7 @@ def test_fossils_are_still_fossils_when_a_written_tree_is_read(ages, suffix, tmp
 
 
 def test_the_readers_word_on_the_present_overrides_the_files():
-    text = "[&youngest_age=66]((a:1,b:1):1,c:1);"
+    text = "((a:1,b:1):1,c:1)[&youngest_age=66];"
     assert cf.Tree.from_newick(text, youngest_age=5).tip_ages.tolist() == [5, 5, 6]
     assert cf.Tree.from_newick(text, living=["a", "b"]).tip_ages.tolist() == [0, 0, 1]
-    assert cf.Tree.from_newick(text, living=["a", "b"]).to_newick().startswith("(")
+    assert cf.Tree.from_newick(text, living=["a", "b"]).to_newick().endswith(");")
