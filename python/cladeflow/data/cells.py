@@ -10,6 +10,8 @@ import numpy as np
 
 from .. import _core
 
+_PART = 1 << 16
+
 _FLOATS = (float, np.floating)
 
 
@@ -26,9 +28,19 @@ def cell_text(value: object) -> str:
     return str(value)
 
 
+def as_list(values: Any) -> list[Any]:
+    """An array's values come in parts, between which Ctrl-C is heard."""
+    if not hasattr(values, "tolist"):
+        return list(values)
+    rows, found = getattr(values, "iloc", values), []
+    for start in range(0, len(values), _PART):
+        found += rows[start : start + _PART].tolist()
+    return found
+
+
 def cell_texts(values: Any) -> _core.Texts:
     """The cells of a list, an array, or a column of pandas or Polars."""
-    values = values.tolist() if hasattr(values, "tolist") else list(values)
+    values = as_list(values)
     types = set(map(type, values))
     if types <= {int, bool}:
         return _core.Texts(values)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .. import _core
 from ..errors import InputError
 from ..runtime import Rebuilt
-from .cells import cell_text, cell_texts
+from .cells import as_list, cell_text, cell_texts
 from .states import alternatives, is_missing
 from .wording import quoted
 
@@ -131,7 +131,7 @@ def is_name_heading(text: str) -> bool:
 
 def table_of(source: Any) -> Table:
     """A frame of pandas or Polars, a Series, or a mapping from tip names."""
-    if hasattr(source, "columns"):
+    if hasattr(type(source), "columns"):  # A Series would index all its names to look among them.
         names = list(map(str, source.columns))
         if not hasattr(source, "index"):
             return Table(tuple(cell_texts(source[name]) for name in names), tuple(names))
@@ -139,7 +139,7 @@ def table_of(source: Any) -> Table:
         levels = [cell_texts(source.index.get_level_values(level)) for level in range(source.index.nlevels)]
         return Table((*columns, *levels), (*names, *(str(name or "") for name in source.index.names)))
     if hasattr(source, "index") and hasattr(source, "iloc"):
-        return _keyed(source.index.tolist(), source.tolist())
+        return _keyed(as_list(source.index), as_list(source))
     if isinstance(source, Mapping):
         return _keyed(list(source), list(source.values()))
     raise InputError(

@@ -208,11 +208,14 @@ class Traits(Saveable):
                 cells, codes = self.cells(rows, column, which)
                 states = [None if is_missing(cell) else cell for cell in cells]
                 columns[title] = np.array(states, dtype=object)[codes]
-        names = np.array(tree.tip_names if tree else list(rows.names), dtype=object)
-        frame = pd.DataFrame(columns, index=pd.Index(names[rows.tips[which]], name="tip"))
+        # By number first, since pandas takes seconds to index millions of names, deaf to Ctrl-C.
+        frame = pd.DataFrame(columns, index=rows.tips[which])
         if frame.index.has_duplicates:
-            frame = frame[~frame.reset_index().duplicated().to_numpy()]
-        return frame if frame.index.has_duplicates else frame.reindex(pd.Index(names, name="tip"))
+            frame = frame[~frame.reset_index(allow_duplicates=True).duplicated().to_numpy()]
+        if not frame.index.has_duplicates:
+            frame = frame.reindex(pd.RangeIndex(rows.tree.n_tips))
+        names = rows.tree.core.names().take(frame.index.to_numpy(np.int64))
+        return frame.set_axis(pd.Index(list(names), name="tip"))
 
     def to_series(self, tree: Tree | None = None) -> pd.Series[str]:
         """As `to_frame`, for one trait."""

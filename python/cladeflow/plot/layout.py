@@ -23,7 +23,7 @@ class Layout:
         self.tree, self.fan = tree, fan
         self.root = tree.n_nodes - 1
         self.parents = np.append(tree.parents[:-1], self.root)
-        self.sizes = tree.tip_counts().astype(np.int64)
+        self.sizes = tree.tip_counts()
         self.first_rows = self._first_rows()
         is_open = self.sizes > tree.n_tips / detail
         is_open[: tree.n_tips] = False

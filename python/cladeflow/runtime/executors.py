@@ -14,7 +14,6 @@ from ..errors import InputError
 from .failure import Failure
 from .job import POLL_INTERVAL, Finished, Job, Task, unpack
 
-
 LARGEST_BATCH = 8
 
 Submit = Callable[[list[Task]], Future[Any]]

@@ -47,7 +47,7 @@ class Job:
             thread_share.reset(share)
 
     def run_batch(self, tasks: list[Task]) -> Finished:
-        """The first task, and as many more as there is time for. A slow one is reported as soon as it ends."""
+        """The first task, and as many more as there is time for. A slow one is reported when it ends."""
         finished, deadline = [], time.monotonic() + BATCH_SECONDS
         for number, item in tasks:
             finished.append((number, self.run(number, item)))
