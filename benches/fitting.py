@@ -14,8 +14,10 @@ from studies import MODELS, simulated
 
 BISSE = MODELS["BiSSE"]
 FIT_MK = """
-call <- function() castor::fit_mk(tree, 3, states, rate_model = input$pattern, root_prior = "flat")
-report(list(loglik = call()$loglikelihood, seconds = best_time(call, budget = 0.5, at_least = 1)))
+suppressMessages(library(castor))
+call <- function() fit <<- fit_mk(tree, 3, states, rate_model = input$pattern, root_prior = "flat")
+seconds <- best_time(call, budget = 0.5, at_least = 1)
+report(list(transitions = fit$transition_matrix, seconds = seconds))
 """
 # The high-water mark in getrusage is inherited from a larger parent, and that in /proc is not.
 MILLION = """
@@ -87,7 +89,9 @@ def mk():
                 return cf.fit(model, tree, data, starts=1, seed=1, threads=1, root=cf.Root("equal"))
 
             peer = run_on(FIT_MK, tree, data.kinds, pattern=theirs)
-            report("Our log-likelihood above castor's", fit().loglik - peer["loglik"])
+            found = cf.Process(process.states, transitions=peer["transitions"])
+            score = cf.loglik(found, tree, data, root=cf.Root("equal"))
+            report("Our log-likelihood above that at castor's estimates", fit().loglik - score)
             report_ratio(
                 f"{tips:,} tips, {ours} rates", ours=best_time(fit, 0.5), peer=peer["seconds"], at_least=50
             )
