@@ -48,7 +48,7 @@ def check_size(size: int) -> None:
 
 
 def is_workbook(content: memoryview) -> bool:
-    return content[:4] == b"PK\x03\x04"
+    return bytes(content[:4]) == b"PK\x03\x04"
 
 
 @contextmanager

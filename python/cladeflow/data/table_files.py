@@ -29,7 +29,7 @@ def read_table(path: PathLike, sheet: str | None = None) -> Table:
     with naming(path):
         if is_workbook(content):
             return _from_workbook(content, sheet)
-        if content[:4] == b"\xd0\xcf\x11\xe0":
+        if bytes(content[:4]) == b"\xd0\xcf\x11\xe0":
             raise InputError("This is an old or encrypted Excel file. Save it as .xlsx or CSV.")
         text = _core.decode(content)
         if re.match(r"\s*#NEXUS", text, re.IGNORECASE):
