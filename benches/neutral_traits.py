@@ -1,6 +1,6 @@
 """How often dependence_test and plain BiSSE reject for neutral traits, and for traits that double speciation.
 
-Usage: python benches/neutral_traits.py [whales] [power]. Both take about 10 CPU minutes together.
+Usage: python benches/neutral_traits.py [whales] [power]. Both take about 6 CPU minutes together.
 
 Each test has up to 199 replicates (39 for power) and stops once 10 (or 2) reach the trait's ratio. At the 5%
 level that decides exactly as all of them would.
