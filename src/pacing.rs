@@ -50,6 +50,7 @@ pub fn pace_between(from: usize, to: usize) {
 }
 
 pub trait Paced: Iterator + Sized {
+    #[expect(clippy::manual_inspect, reason = "`Map` knows its exact length, which makes `collect` faster")]
     #[inline(always)]
     fn paced(self) -> Map<Self, impl FnMut(Self::Item) -> Self::Item + Clone> {
         let mut step = 0;
