@@ -79,7 +79,7 @@ impl<S: Space> Matrices<'_, S> {
                     }
                 }
             }
-            if first % size > 0 {
+            if !first.is_multiple_of(size) {
                 let earlier = bundle.mask(0..first % size);
                 for (index, sums) in sums[..tile].iter_mut().enumerate() {
                     sums[0] = out[start + index].times_plus(earlier, sums[0] * (bundle.of(1.0) - earlier));

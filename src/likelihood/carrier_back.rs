@@ -154,12 +154,12 @@ impl<S: Space> Carrier<'_, S> {
             for index in 0..count {
                 let rise_bar = bundle.matrix_mut(matrices_bar, 2 * index);
                 let sides = [0, 1].map(|side| {
-                    (bundle.vector(arrived_bar[side], index), bundle.vector(entering[side], index))
+                    [bundle.vector(arrived_bar[side], index), bundle.vector(entering[side], index)]
                 });
                 outer_sum(bundle, sides, rise_bar);
                 bundle.read(fallen_bar, index, &mut column);
                 bundle.read(below, index, &mut row);
-                outer_sum(bundle, [(&column, &row)], bundle.matrix_mut(matrices_bar, 2 * index + 1));
+                outer_sum(bundle, [[&column, &row]], bundle.matrix_mut(matrices_bar, 2 * index + 1));
             }
             let ages = &self.block.ages[self.batch.tasks.start..];
             for (tasks, cell) in &self.runs {

@@ -186,14 +186,14 @@ pub fn add_outer<S: Space>(space: S, matrix: &mut [S::Lanes], column: &[S::Lanes
 #[inline(always)]
 pub fn outer_sum<S: Space, const N: usize>(
     space: S,
-    pairs: [(&[S::Lanes], &[S::Lanes]); N],
+    pairs: [[&[S::Lanes]; 2]; N],
     matrix: &mut [S::Lanes],
 ) {
     // Copies, since the compiler cannot tell that the matrix lies elsewhere.
     let mut room = Room::<S, 8>::new(space, 0);
     let out = if S::SMALL { &mut room[..space.square()] } else { &mut *matrix };
     out.fill(space.zero());
-    for (column, row) in pairs {
+    for [column, row] in pairs {
         add_outer(space, out, column, row);
     }
     if S::SMALL {
