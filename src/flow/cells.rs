@@ -69,7 +69,7 @@ pub struct Flow<'a, S: Space> {
     /// By bucket, the youngest cell that reaches it.
     first_cell: Vec<u32>,
     buckets: Buckets,
-    pub(super) accuracy: Accuracy,
+    pub accuracy: Accuracy,
 }
 
 #[derive(Clone, Copy)]
@@ -216,6 +216,7 @@ impl<'a, S: Space> Flow<'a, S> {
             for cell in &self.cells {
                 kept &= self.keeps(&self.tables.tips[cell.tips.start..][..self.kinds * self.space.lanes()]);
             }
+            kept |= self.accuracy.floor > 0.0;
             for segment in segments.iter().filter(|_| !structure.layout.is_mk()) {
                 kept &= self.keeps(self.space.vector(&tables.terms[segment.terms.clone()], 0));
             }
@@ -263,7 +264,7 @@ impl<'a, S: Space> Flow<'a, S> {
                     generator.bands = segment.generator.bands.min((powers + 1) * series.band_size());
                     series.restrict(whole, window(segment, &cell), generator, &mut self.tables.generators);
                 }
-                let Accuracy { tolerance, negligible } = self.accuracy;
+                let Accuracy { tolerance, negligible, .. } = self.accuracy;
                 let stop =
                     Stop::Within { tolerance, negligible, at_least: self.survival.powers(segment.epoch) + 1 };
                 let reached = grid.buckets.of(end).min(grid.buckets.count - 1) + 1;

@@ -38,7 +38,7 @@ impl Kernel for Curve<'_> {
     type Output = Result<Option<Vec<SurvivalPiece>>>;
 
     fn run<S: Space>(&self, space: S) -> Self::Output {
-        let accuracy = Accuracy { tolerance: 1e-12, negligible: 0.0 };
+        let accuracy = Accuracy { tolerance: 1e-12, ..Accuracy::default() };
         let survival =
             Survival::solve(space, &self.structure, self.process, self.horizon, accuracy, self.workers)?;
         let segments = survival.segments.iter().filter(|segment| segment.pulse.is_none());

@@ -41,12 +41,15 @@ pub struct Accuracy {
     /// Entries under this share of the largest in their vector need not be accurate. It is 0, but for
     /// states that are points on a grid, whose far tails mean nothing.
     pub negligible: f64,
+    /// Above 0, entries may underflow. This is then added to each at the top of an edge, which more than
+    /// makes up for what was lost.
+    pub floor: f64,
 }
 
 impl Default for Accuracy {
     /// For a whole log-likelihood.
     fn default() -> Self {
-        Self { tolerance: 1e-6, negligible: 0.0 }
+        Self { tolerance: 1e-6, negligible: 0.0, floor: 0.0 }
     }
 }
 

@@ -86,6 +86,7 @@ impl<'a, S: Space> Returner<'a, S> {
                 class.pace(&batch.tasks, workers)?;
                 carrier.gather(batch, tape);
                 carrier.recall(tape);
+                carrier.raise();
                 self.fall_back(&carrier, tape);
                 self.act_back(&carrier, &mut inputs_bar.arrived, &mut imports_bar);
                 if let Record::Vectors(vectors) = self.record {

@@ -291,6 +291,18 @@ impl<'a, S: Space> Carrier<'a, S> {
         }
     }
 
+    /// Adds the floor to all that arrived, and tells whether there is one.
+    #[inline(always)]
+    pub fn raise(&mut self) -> bool {
+        let floor = self.flow.accuracy.floor;
+        for port in if floor > 0.0 { self.batch.tips.start..self.batch.edges.end } else { 0..0 } {
+            for lanes in self.arrived.at(self.block.ports[port]) {
+                *lanes += self.flow.space.of(floor);
+            }
+        }
+        floor > 0.0
+    }
+
     /// After `gather`, on the way back: looks up what `walk` found, and forgets the other near edges.
     #[inline(always)]
     pub fn recall(&mut self, tape: &Tape<S>) {

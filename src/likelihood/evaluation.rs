@@ -13,7 +13,7 @@ use super::solution::Vectors;
 use super::steady::SteadySplits;
 use super::tips::Tips;
 use crate::error::Result;
-use crate::flow::{Flow, FlowGradient, Grid};
+use crate::flow::{Accuracy, Flow, FlowGradient, Grid};
 use crate::process::Process;
 use crate::vector::algebra::add;
 use crate::vector::{Kernel, Real, Space, Wide, entries, entries_mut};
@@ -37,21 +37,27 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Whether the outcome under a higher floor is the same.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.numbers().zip(other.numbers()).all(|(a, b)| (a - b).abs() <= 1e-9 * (1.0 + a.abs()))
+    }
+
+    fn numbers(&self) -> impl Iterator<Item = f64> {
+        let gradient = self.gradient.iter().flatten().flat_map(numbers);
+        gradient.chain(self.counts.iter().flatten().copied()).chain([self.value])
+    }
+
     /// Nothing if the gradient left the range of the space.
     fn with_gradient<S: Space>(self, gradient: Vec<Process>) -> Option<Self> {
-        let numbers = |process: &Process| {
-            process
-                .epochs
-                .iter()
-                .flat_map(|epoch| &epoch.coefficients)
-                .chain(&process.constants)
-                .copied()
-                .collect::<Vec<_>>()
-        };
         // At a rate of 0 the true slope can be past the largest float. Wide numbers then have the last word.
         let is_fine = |number: f64| number.is_finite() || S::Real::SMALLEST_SAFE == 0.0 && !number.is_nan();
-        gradient.iter().flat_map(numbers).all(is_fine).then_some(Self { gradient: Some(gradient), ..self })
+        let are_fine = gradient.iter().flat_map(numbers).all(is_fine);
+        are_fine.then_some(Self { gradient: Some(gradient), ..self })
     }
+}
+
+fn numbers(process: &Process) -> impl Iterator<Item = f64> {
+    process.epochs.iter().flat_map(|epoch| &epoch.coefficients).chain(&process.constants).copied()
 }
 
 /// All that steps need to know of one process.
@@ -108,6 +114,8 @@ pub struct Evaluation<'a> {
     pub likelihood: &'a Likelihood,
     pub processes: &'a [Process],
     pub want: Want,
+    /// As in [`Accuracy`].
+    pub floor: f64,
     pub workers: &'a Workers<'a>,
 }
 
@@ -185,7 +193,7 @@ impl Evaluation<'_> {
 
     fn of_splits<S: Space>(&self, space: S, splits: &Splits) -> Result<Option<Outcome>> {
         let (class, process) = (self.class(space, 0, &splits.grid)?, &self.processes[0]);
-        if !class.flow.is_in_range() {
+        if self.floor > 0.0 || !class.flow.is_in_range() {
             return Ok(None);
         }
         let (mut origin, mut bar) =
@@ -214,7 +222,8 @@ impl Evaluation<'_> {
         let Likelihood { structures, kinds, accuracy, .. } = self.likelihood;
         let (structure, process) = (&structures[number], &self.processes[number]);
         let tips = Tips::new(space, kinds, &structure.layout, &process.constants);
-        let flow = Flow::new(space, (structure, process), grid, tips.shared(), *accuracy, self.workers)?;
+        let accuracy = Accuracy { floor: self.floor, ..*accuracy };
+        let flow = Flow::new(space, (structure, process), grid, tips.shared(), accuracy, self.workers)?;
         let mut room = flow.survival.event_room();
         let steady_rates = if structure.layout.is_mk() {
             Some(vec![space.of(1.0); space.lanes()])

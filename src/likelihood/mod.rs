@@ -1,8 +1,8 @@
 //! The likelihood of a tree and its tips under a process, its gradient, and the marginal states.
 //!
 //! A [`Likelihood`] is prepared once per tree. Each evaluation builds the flow, passes up the tree to the
-//! root, and may pass back down. It runs on floats, and again on [`Wide`](crate::vector::Wide) numbers in
-//! the rare case that some entry of some vector came near underflow.
+//! root, and may pass back down. It runs on floats. If some entry of some vector comes near underflow, it
+//! tries to show that this cannot matter, and else runs again on [`Wide`](crate::vector::Wide) numbers.
 
 mod back;
 mod brownian;
@@ -200,11 +200,19 @@ impl Likelihood {
     }
 
     fn evaluate(&self, processes: &[Process], want: Want, workers: &Workers) -> Result<Outcome> {
-        let evaluation = Evaluation { likelihood: self, processes, want, workers };
-        if let Some(outcome) = self.instructions.run(self.states(), &evaluation)? {
+        let evaluation = |floor| Evaluation { likelihood: self, processes, want, floor, workers };
+        let on_floats = |floor| self.instructions.run(self.states(), &evaluation(floor));
+        if let Some(outcome) = on_floats(0.0)? {
             return Ok(outcome);
         }
-        evaluation.run_wide(self.states())?.ok_or_else(overflow)
+        // The likelihood is a polynomial in the floor, with no negative coefficient. So if a far higher
+        // floor changes nothing, neither did the lower one, nor the underflow that it covers.
+        if let Some(outcome) = on_floats(1e-130)?
+            && on_floats(1e-120)?.is_some_and(|higher| outcome.agrees_with(&higher))
+        {
+            return Ok(outcome);
+        }
+        evaluation(0.0).run_wide(self.states())?.ok_or_else(overflow)
     }
 }
 

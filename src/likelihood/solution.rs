@@ -86,7 +86,8 @@ impl Likelihood {
 
     /// Takes both passes, with the root's weights held fixed, and hands their vectors to `reader`.
     pub fn read<R: Reader>(&self, processes: &[Process], reader: &R, workers: &Workers) -> Result<R::Output> {
-        let evaluation = Evaluation { likelihood: self, processes, want: Want::Marginals, workers };
+        let evaluation =
+            Evaluation { likelihood: self, processes, want: Want::Marginals, floor: 0.0, workers };
         let reading = Reading { evaluation, reader };
         match self.instructions.run(self.states(), &reading)? {
             Some(output) => Ok(output),

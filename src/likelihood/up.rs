@@ -35,8 +35,9 @@ impl<S: Space> Class<'_, S> {
                 self.pace(&batch.tasks, workers)?;
                 carrier.gather(batch, tape);
                 carrier.walk(tape);
+                let is_raised = carrier.raise();
                 for arrived in &carrier.arrived.sides(batch)[..batch.action.arrivals()] {
-                    if !flow.keeps_bundles(arrived) {
+                    if !is_raised && !flow.keeps_bundles(arrived) {
                         return Ok(None);
                     }
                 }

@@ -100,8 +100,11 @@ impl PyLikelihood {
         let formula = formula.0.clone();
         let mut likelihood =
             compute(py, 1, |workers| Likelihood::new(observations, formula.layouts(), root, workers))?;
-        likelihood.accuracy =
-            Accuracy { tolerance: tolerance.unwrap_or(likelihood.accuracy.tolerance), negligible };
+        likelihood.accuracy = Accuracy {
+            tolerance: tolerance.unwrap_or(likelihood.accuracy.tolerance),
+            negligible,
+            floor: 0.0,
+        };
         if let Some(name) = instructions {
             likelihood.instructions = named(INSTRUCTION_SETS, name)?;
         }

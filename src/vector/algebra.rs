@@ -184,11 +184,7 @@ pub fn add_outer<S: Space>(space: S, matrix: &mut [S::Lanes], column: &[S::Lanes
 
 /// `matrix` becomes the sum of `column * rowᵀ` over some pairs.
 #[inline(always)]
-pub fn outer_sum<S: Space, const N: usize>(
-    space: S,
-    pairs: [[&[S::Lanes]; 2]; N],
-    matrix: &mut [S::Lanes],
-) {
+pub fn outer_sum<S: Space, const N: usize>(space: S, pairs: [[&[S::Lanes]; 2]; N], matrix: &mut [S::Lanes]) {
     // Copies, since the compiler cannot tell that the matrix lies elsewhere.
     let mut room = Room::<S, 8>::new(space, 0);
     let out = if S::SMALL { &mut room[..space.square()] } else { &mut *matrix };

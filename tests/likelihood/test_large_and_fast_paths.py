@@ -4,6 +4,8 @@ import cladeflow as cf
 import numpy as np
 import pytest
 from cladeflow import _core
+from cladeflow.models.compiler import compile_process
+from cladeflow.models.expressions import parameter
 from kernel import ONES, gradient_faults, likelihood_of, value_faults
 from plain.scenarios import scenario
 
@@ -89,3 +91,31 @@ def test_trees_that_fill_batches_and_have_a_matrix_for_each_pair_of_cells(states
     assert likelihood.value(ONES, 1) == pytest.approx(solution.loglik("equal", "none"), abs=1e-6, rel=0)
     np.testing.assert_allclose(likelihood.marginals(ONES, 1), solution.marginals("equal", "none"), atol=1e-7)
     assert gradient_faults(case, "equal", "none") == []
+
+
+@pytest.mark.parametrize("counts", [(400, 0), (400, 380), (380, 400), (400, 400)])
+def test_a_state_that_underflows_counts_only_if_it_comes_back(counts):
+    """Without transitions each state has a closed form. Each genus favours one by some 1e400."""
+    births, shown, tips = np.array([1.0, 1.5]), np.array([[1, 0.1], [0.1, 1]]), sum(counts) + 1
+    genus = np.repeat([0, 1], [counts[0], counts[1] + 1])
+    tree = cf.Tree.from_arrays([*(tips + genus), tips + 2, tips + 2, -1], ages=[*np.zeros(tips), 1, 1, 2])
+    formula = compile_process(
+        cf.Process(["a", "b"], birth=[parameter("a"), parameter("b")], death=0, sampling=1), ["a", "b"]
+    )
+    likelihood = _core.Likelihood(
+        formula,
+        tree.parents,
+        tree.ages,
+        tips,
+        genus,
+        shown,
+        [False] * 2,
+        root_weights="equal",
+        condition="none",
+    )
+    by_state = (tips - 1) * np.log(births) - births * (tips + 2) + np.log(shown[genus]).sum(axis=0)
+    expected = np.logaddexp(*by_state)
+    value, gradient = likelihood.value_and_gradient(births, 1)
+    assert value == pytest.approx(expected + np.log(0.5), abs=1e-6, rel=0)
+    slopes = np.exp(by_state - expected) * ((tips - 1) / births - (tips + 2))
+    np.testing.assert_allclose(gradient, slopes, atol=1e-5)
