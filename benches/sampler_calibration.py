@@ -27,7 +27,8 @@ if __name__ == "__main__":
     least = 0.01 / sum(len(model.names) + 1 for model in MODELS)
     for model in MODELS:
         heading(f"{model.title}, {replicates} trees of 10 to 300 tips: p-value of uniform ranks")
-        found = ranks(model, replicates, age=5, sizes=(10, 300), chains=1, max_steps=250, threads=1)
+        age = 2.5 if isinstance(model, cf.GeoSSE) else 5  # A wide range splits in three ways.
+        found = ranks(model, replicates, age=age, sizes=(10, 300), chains=1, max_steps=250, threads=1)
         for name, each in found.items():
             covered = np.mean((each > 0) & (each < KEPT))
             report(name, p_value(each), at_least=round(least, 4), note=f"96% interval covers {covered:.1%}")
