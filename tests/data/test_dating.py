@@ -132,8 +132,15 @@ def test_a_root_that_is_a_sampled_ancestor_is_no_split():
 @pytest.mark.parametrize("suffix", ["nwk", "nex"])
 @pytest.mark.parametrize(
     "ages",
-    [[66, 66, 66.5, 68, 70], [0, 0, 1e-6, 8, 10], [1e-7, 1e-7, 3, 8, 10]],
-    ids=["old", "young", "both"],
+    [
+        [66, 66, 66.5, 68, 70],
+        [0, 0, 1e-6, 8, 10],
+        [1e-7, 1e-7, 3, 8, 10],
+        [0, 0, 0.002, 8, 10],
+        [0, 0, 1, 80, 100],
+        [0, 5, 7, 8, 10],
+    ],
+    ids=["old", "young", "both", "doubtful", "as if rounded", "one survivor"],
 )
 def test_fossils_are_still_fossils_when_a_written_tree_is_read(ages, suffix, tmp_path):
     tree = cf.Tree.from_arrays([3, 3, 4, 4, -1], ages=ages, names="abc")
@@ -141,6 +148,14 @@ def test_fossils_are_still_fossils_when_a_written_tree_is_read(ages, suffix, tmp
     for copy in cf.read_tree(path), cf.Tree.from_newick(tree.to_newick()):
         assert copy.ages == pytest.approx(ages, abs=1e-12)
         assert copy.fossil_names() == [name for name, age in zip("abc", ages, strict=False) if age]
+
+
+def test_a_comment_typed_by_hand_is_heeded_or_refused():
+    for typed in " = 50", "=5E1", "=.5e2 ":
+        assert cf.Tree.from_newick(f"(a:1,b:1)[&youngest_age{typed}];").tip_ages.tolist() == [50, 50]
+    for typed in "-3", "66 Ma", "":
+        with pytest.raises(cf.InputError, match="must give an age"):
+            cf.Tree.from_newick(f"(a:1,b:1)[&youngest_age={typed}];")
 
 
 def test_the_readers_word_on_the_present_overrides_the_files():

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from .numbers import as_number
 from .wording import counted, listed
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ _LONE_OUTGROUP = 0.25
 _PART = 1 << 14
 _WITNESSES = 4
 _STANDS_OUT = 1000
-_COMMENT = re.compile(r"&(youngest_age|youngest_fossil)=(\d+\.?\d*(?:e[+-]?\d+)?)")
+_COMMENT = re.compile(r"&(youngest_age|youngest_fossil)\s*=([^=]*)")
 
 
 def with_all_living(tree: Tree) -> Tree:
@@ -148,20 +149,23 @@ def anchor(tree: Tree, living: Iterable[str] | None, youngest_age: float | None)
 
 
 def comment_on_present(tree: Tree) -> str:
-    """What a file must say beside the lengths, where a fossil would otherwise read back as living."""
+    """What a file must say beside the lengths, where they leave in doubt which tips are living."""
     if not tree.core.has_given_ages or not (ages := tree.tip_ages).any():
         return ""
     youngest_fossil = float(ages.min(where=ages > _ARITHMETIC * tree.root_age, initial=np.inf))
     if youngest_fossil == ages.min():
         return f"[&youngest_age={youngest_fossil!r}]"
-    return f"[&youngest_fossil={youngest_fossil!r}]" if youngest_fossil <= ROUNDING * tree.root_age else ""
+    is_recent = youngest_fossil <= MAX_DECLARED_GAP * tree.root_age
+    one_survives = np.count_nonzero(ages < youngest_fossil) == 1
+    return f"[&youngest_fossil={youngest_fossil!r}]" if is_recent or one_survives else ""
 
 
 def as_commented(tree: Tree, comment: str) -> Tree:
     """The reverse of `comment_on_present`. Any other comment changes nothing."""
     if not (said := _COMMENT.fullmatch(comment)):
         return tree
-    age = float(said[2])
+    if (age := as_number(said[2].strip())) is None or not 0 <= age < np.inf:
+        raise InputError(f"The comment [{comment}] must give an age, 0 or more. Mend or remove it.")
     if said[1] == "youngest_age":
         return anchor(tree, None, age)
     return _with_living(tree, np.flatnonzero(tree.tip_ages <= age / 2))
