@@ -165,6 +165,7 @@ def held_by_three_each(*states):
         (["wet", "dry", "Unknown"], "no value"),
         (["0", "1", "-999"], "no value"),
         (["TRUE", "FALSE", "T"], "short for 'TRUE'"),
+        (["wet", "dry", "wet?"], "'wet' with a stray mark"),
     ],
 )
 def test_a_mark_of_other_programs_becomes_a_state_only_if_named(states, advice):

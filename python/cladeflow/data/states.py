@@ -142,6 +142,8 @@ def _other_meaning(state: str, states: Collection[str]) -> str | None:
     parts = _JOINERS.split(state.strip("(){}"))
     if len(parts) > 1 and all(part in states for part in parts):
         return f"mean any of its parts. If so, write {'|'.join(parts)}."
+    if (bare := state.rstrip(" .,;?")) != state and bare in states:
+        return f"be {bare!r} with a stray mark. If so, spell them alike, or list it in unknown=."
     word = {"t": "true", "f": "false"}.get(state.casefold())
     if same := [other for other in states if other.casefold() == word]:
         return f"be short for {same[0]!r}. If so, spell them alike."
