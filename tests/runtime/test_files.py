@@ -158,7 +158,7 @@ def test_a_full_disk_leaves_the_old_file_whole(path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
     try:
-        with pytest.raises(OSError, match="too large"):
+        with pytest.raises(OSError, match=f"too large.*{path.name}"):
             saved(np.zeros(500_000), path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

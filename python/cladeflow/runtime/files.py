@@ -68,5 +68,9 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.errno and not error.filename:  # A full disk does not say which file it stopped.
+            error.filename = os.fspath(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
