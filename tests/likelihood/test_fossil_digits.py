@@ -1,4 +1,4 @@
-"""A fossil tip takes the chance of leaving no sample, which is tiny where fossils are common and deaths rare."""
+"""A fossil tip takes the chance of leaving no sample, which is tiny where deaths are rare beside fossils."""
 
 from decimal import Decimal, localcontext
 
