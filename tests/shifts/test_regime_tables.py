@@ -3,7 +3,8 @@ from dataclasses import replace
 import cladeflow as cf
 import numpy as np
 import pytest
-from cladeflow.shifts.counts import describe_counts, shift_counts
+from cladeflow.shifts.counts import describe_counts, poisson_counts, shift_counts
+from scipy.stats import poisson
 
 
 def rates_at(tree, events, node, age):
@@ -78,6 +79,17 @@ def test_counts_show_the_whole_prior_and_posterior():
     rows = describe_counts(shift_counts(np.arange(150, 250), 50.0)).splitlines()[1:-1]
     assert len(rows) < 16 and rows[0].split()[0] == "0-149"
     assert np.sum([np.array(row.split()[1:3], float) for row in rows], 0) == pytest.approx(1, abs=0.01)
+
+
+def test_bayes_factors_of_counts_do_not_rest_on_a_lone_draw():
+    # These draws follow the prior, so every true factor is 1. The lone 2 is a fluke.
+    counts = np.arange(10, 31)
+    drawn = np.append(2, np.repeat(counts, np.rint(4000 * poisson.pmf(counts, 20)).astype(int)))
+    table = poisson_counts(drawn, 20)
+    assert table["bayes_factor"][counts].tolist() == pytest.approx([1] * len(counts), rel=0.03)
+    header, *rows = describe_counts(table).splitlines()
+    assert header.endswith("against 15")
+    assert [row.split()[-1] for row in rows if row.split()[0] == "15"] == ["1"]
 
 
 def test_sensitivity_says_what_depends_on_the_prior(sample):

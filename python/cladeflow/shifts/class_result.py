@@ -156,7 +156,7 @@ class RateShifts(RateTables, Historic):
     @cached_property
     def shift_counts(self) -> pd.DataFrame:
         """By number of shifts: its Poisson `prior`, its `posterior` among stochastic maps, and its
-        `bayes_factor` against the least number that was drawn. A number never drawn has no factor."""
+        `bayes_factor` against 0, or a common number if 0 was not drawn. One never drawn has no factor."""
         count = through_time.map_count(self.tree.n_nodes, self.expected_shifts, 4000, 5_000_000)
         ((_, _, maps),) = raw_maps([self._source], count, self.seed, thread_count(self.threads))
         return poisson_counts(maps["sizes"], self.prior_shifts)

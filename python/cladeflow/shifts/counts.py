@@ -34,9 +34,14 @@ def _table(drawn: np.ndarray, log2_none: float, ratios: np.ndarray) -> pd.DataFr
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         log_prior = np.append(0, np.log2(ratios).cumsum()) + log2_none
         support = np.where(posterior > 0, np.log2(posterior) - log_prior, np.nan)
-        factors = np.exp2(support - support[drawn.min()])
+        factors = np.exp2(support - support[_reference(posterior)])
     columns = {"prior": np.exp2(log_prior), "posterior": posterior, "bayes_factor": factors}
     return pd.DataFrame(columns).rename_axis("shifts")
+
+
+def _reference(posterior: np.ndarray) -> int:
+    """0, or else a common count: all factors share its error, and the least is often a lone draw."""
+    return 0 if posterior[0] else int(np.argmax(posterior >= posterior.max() / 2))
 
 
 def describe_counts(table: pd.DataFrame, most_rows: int = 12) -> str:
@@ -44,10 +49,11 @@ def describe_counts(table: pd.DataFrame, most_rows: int = 12) -> str:
     import pandas as pd
 
     prior, posterior = table["prior"].to_numpy(), table["posterior"].to_numpy()
-    least = int(np.argmax(posterior > 0))
+    least, reference = int(np.argmax(posterior > 0)), _reference(posterior)
     last = int(np.searchsorted(np.cumsum(posterior), 0.995)) + 1
     width = math.ceil((last - least) / most_rows)
-    starts = sorted({0, least, *range(least + 1, last, width), last} - {len(table)})
+    around = *range(reference, least, -width), *range(reference + 1, last, width)
+    starts = sorted({0, least, *around, last} - {len(table)})
     names = [
         f"{start}+" if end is None else f"{start}" if end == start + 1 else f"{start}-{end - 1}"
         for start, end in zip(starts, [*starts[1:], None], strict=True)
@@ -59,7 +65,7 @@ def describe_counts(table: pd.DataFrame, most_rows: int = 12) -> str:
     if prior[posterior > 0].min() < 1e-300:  # Past a float's range, only the counts drawn have known ratios.
         prior = (table["posterior"] / table["bayes_factor"]).fillna(0).to_numpy()
     support = (pooled["posterior"] / np.add.reduceat(prior, starts)).where(pooled["posterior"] > 0)
-    pooled[f"Bayes factor against {least}"] = support / support.iloc[starts.index(least)]
+    pooled[f"Bayes factor against {reference}"] = support / support.iloc[starts.index(reference)]
     means = [float(table.index @ column) for column in (prior, posterior)]
     text = pooled.reset_index().to_string(index=False, float_format="{:.3g}".format, na_rep="not drawn")
     return (

@@ -75,8 +75,8 @@ class RegimeSample(RateTables):
 
     @cached_property
     def shift_counts(self) -> pd.DataFrame:
-        """By number of shifts: its `prior`, its `posterior`, and its `bayes_factor` against the least number
-        that was drawn, which is 0 unless the data rule that out. A number never drawn has no factor."""
+        """By number of shifts: its `prior`, its `posterior`, and its `bayes_factor` against 0, or against a
+        common number if 0 was not drawn. A number never drawn has no factor."""
         return shift_counts(self._pooled.values["shifts"], self.model.expected_shifts)
 
     def credible_set(self, probability: float = 0.95, marginal_odds: float = 5.0) -> pd.DataFrame:
