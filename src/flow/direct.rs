@@ -7,6 +7,9 @@ use super::{Flow, FlowGradient, Spot};
 use crate::vector::algebra::{Window, append};
 use crate::vector::{Space, vectorized};
 
+/// In so many cells, no entry can go from a safe size to 0.
+const CELLS_UNWATCHED: usize = 32;
+
 /// The part of an edge in one cell.
 pub(super) struct Piece {
     pub cell: usize,
@@ -41,6 +44,7 @@ impl<L> Default for Walk<L> {
 
 impl<S: Space> Flow<'_, S> {
     /// Returns `below` carried up an edge. With `keep`, `walk` is left ready for the way back.
+    /// Without it or a floor, the walk ends where an entry nears underflow, so that the caller sees as much.
     #[inline(never)]
     pub fn walk<'w>(
         &self,
@@ -56,7 +60,12 @@ impl<S: Space> Flow<'_, S> {
         vectorized!(space, {
             let value = &mut value[..space.lanes()];
             value.copy_from_slice(&below[..space.lanes()]);
+            let is_watched = !keep && self.accuracy.floor == 0.0;
             for index in foot.cell..top.cell + 1 {
+                if is_watched && (index - foot.cell + 1).is_multiple_of(CELLS_UNWATCHED) && !self.keeps(value)
+                {
+                    break;
+                }
                 if pieces.is_empty() {
                     generators.clear();
                     terms.clear();

@@ -255,11 +255,11 @@ impl<S: Space> Class<'_, S> {
         if node == NONE {
             return;
         }
-        // The sum is 1 but for rounding.
-        let share = 1.0 / dot(inside, outside).to_f64();
+        // The sum is the factor that normalised `inside`, which can be past the largest float.
+        let share = S::Real::from(1.0) / dot(inside, outside);
         let row = &marginals[node as usize * self.states()..][..self.states()];
         for (state, entry) in row.iter().enumerate().take(self.flow.space.width()) {
-            let joint = (entries(inside)[state] * entries(outside)[state]).to_f64() * share;
+            let joint = (entries(inside)[state] * entries(outside)[state] * share).to_f64();
             entry.store(if joint < 0.0 { 0 } else { joint.to_bits() }, Ordering::Relaxed);
         }
     }

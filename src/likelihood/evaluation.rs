@@ -39,7 +39,8 @@ pub struct Outcome {
 impl Outcome {
     /// Whether the outcome under a higher floor is the same.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        self.numbers().zip(other.numbers()).all(|(a, b)| (a - b).abs() <= 1e-9 * (1.0 + a.abs()))
+        let is_near = |(a, b): (f64, f64)| (a - b).abs() <= 1e-9 * (1.0 + a.abs());
+        self.value.is_finite() && self.numbers().zip(other.numbers()).all(is_near)
     }
 
     fn numbers(&self) -> impl Iterator<Item = f64> {

@@ -119,3 +119,18 @@ def test_a_state_that_underflows_counts_only_if_it_comes_back(counts):
     assert value == pytest.approx(expected + np.log(0.5), abs=1e-6, rel=0)
     slopes = np.exp(by_state - expected) * ((tips - 1) / births - (tips + 2))
     np.testing.assert_allclose(gradient, slopes, atol=1e-5)
+
+
+@pytest.mark.parametrize("states", [2, 9])
+def test_edges_along_which_the_whole_vector_underflows(states):
+    """With one birth rate and no death, the tree and the trait are independent."""
+    birth, rate, root = 2000.0, 0.1, cf.Root("equal", "none")
+    tree, traits = cf.Tree.from_newick("(a:1,b:1);"), {"a": "0", "b": "1"}
+    process = cf.Process(list(map(str, range(states))), birth=[birth] * states, death=0, transitions=rate)
+    decay = np.exp(-states * rate)
+    chances = (1 - decay) / states + decay * np.eye(states)
+    joint = chances[0] * chances[1] / states
+    expected = np.log(birth * joint.sum()) - 2 * birth
+    assert cf.loglik(process, tree, traits, root=root) == pytest.approx(expected, abs=1e-6, rel=0)
+    found = cf.ancestral_states(process, tree, traits, root=root).to_numpy()
+    np.testing.assert_allclose(found, [*np.eye(states)[:2], joint / joint.sum()], atol=1e-7)
