@@ -39,6 +39,16 @@ def drawn(fit, count, **options):
     return [replicate.likelihood for replicate in fit.replicates(count, seed=1, **options)]
 
 
+def test_small_and_lopsided_data_are_said_to_be_so():
+    data = cf.simulate(cf.Process(["a", "b"], birth=1, transitions=0.1), tips=40, seed=1)
+    traits = {name: "ab"[number < 3] for number, name in enumerate(data.tree.tip_names)}
+    model = cf.Mk(["a", "b"], transitions="equal")
+    clades = dict.fromkeys(["one", "two"], cf.Likelihood(model, data.tree, traits))
+    for fit in cf.fit(model, data.tree, traits, seed=1), cf.fit_jointly(clades, shared="*", seed=1):
+        notes = " ".join(fit.bootstrap(3, seed=1).notes())
+        assert f"small ({fit.n_tips} tips" in notes and "known tips in b (3)" in notes
+
+
 def test_pure_birth_has_the_interval_of_theory():
     # Given the size n and the age, the other n - 2 node ages are independent truncated exponentials.
     tree = cf.simulate(cf.Process(["x"], birth=1), tips=40, seed=1).tree

@@ -1,7 +1,6 @@
 """What every result says of data that are small or lopsided."""
 
-import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from .matching import TipData
 from .wording import listed
@@ -25,9 +24,5 @@ def about_states(data: object) -> Iterator[str]:
         )
 
 
-def as_lines(notes: Iterable[str]) -> list[str]:
-    return [textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in notes]
-
-
-def cautions(n_tips: int, data: object) -> tuple[str, ...]:
-    return (*about_size(n_tips), *about_states(data))
+def cautions(n_tips: int, *data: object) -> tuple[str, ...]:
+    return (*about_size(n_tips), *(note for each in data for note in about_states(each)))

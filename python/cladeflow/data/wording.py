@@ -1,5 +1,6 @@
 """Small pieces of messages."""
 
+import textwrap
 from collections.abc import Iterable, Sized
 from itertools import islice
 
@@ -12,6 +13,14 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     shown = [str(item) for item in islice(items, most + 1)]
     rest = f"{len(items) - most:,} more" if isinstance(items, Sized) else "more"
     return ", ".join(shown[:most]) + (f" and {rest}" if len(shown) > most else "")
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(text, 100, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def note_lines(notes: Iterable[str]) -> list[str]:
+    return [wrapped(f"Note: {note}") for note in notes]
 
 
 def quoted(items: Iterable[str], most: int = 5) -> str:

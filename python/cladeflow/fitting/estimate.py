@@ -57,6 +57,11 @@ class Estimate(Saveable):
         raise NotImplementedError
 
     @property
+    def _cautions(self) -> tuple[str, ...]:
+        """That the data are small or lopsided."""
+        raise NotImplementedError
+
+    @property
     def x(self) -> Array:
         """The estimates in the order of `names`."""
         return self.optimum.summit.x.copy()

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data import Tree
+from ..data.cautions import cautions
 from ..errors import FitWarning, InputError
 from ..histories.history import Historic
 from ..histories.source import Source
@@ -75,6 +76,10 @@ class Fit(Estimate, Historic):
     @property
     def n_tips(self) -> int:
         return self.tree.n_tips
+
+    @property
+    def _cautions(self) -> tuple[str, ...]:
+        return cautions(self.n_tips, self.data)
 
     @property
     def fossil_names(self) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from ..data.cautions import cautions
 from ..errors import InputError
 from ..histories.history import History
 from ..histories.source import Source
@@ -44,6 +45,10 @@ class JointFit(Estimate):
     @property
     def n_tips(self) -> int:
         return sum(inputs["tree"].n_tips for inputs in self.clades.values())
+
+    @property
+    def _cautions(self) -> tuple[str, ...]:
+        return cautions(self.n_tips, *(inputs["traits"] for inputs in self.clades.values()))
 
     @property
     def processes(self) -> dict[str, Process]:

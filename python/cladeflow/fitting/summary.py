@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..data.wording import counted
+from ..data.wording import counted, note_lines, wrapped
 from .quantities import RATES
 
 if TYPE_CHECKING:
@@ -77,8 +76,7 @@ def interval_table(rows: Rows) -> pd.DataFrame:
 
 
 def page(blocks: list[list[str]], conventions: Iterable[str], notes: Iterable[str]) -> str:
-    wrap = textwrap.TextWrapper(100, subsequent_indent="  ", break_on_hyphens=False).fill
-    blocks = [*blocks, [wrap(line) for line in conventions], [wrap(f"Note: {note}") for note in notes]]
+    blocks = [*blocks, [wrapped(line) for line in conventions], note_lines(notes)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 

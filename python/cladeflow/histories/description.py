@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.cautions import as_lines
-from ..data.wording import counted, listed
+from ..data.wording import counted, listed, note_lines
 from .through_time import RATES
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ def text(history: History, hidden: bool | None) -> str:
         low, high = history.tip_rates.min(), history.tip_rates.max()
         spans = (f"{rate} {low[rate]:.3g} to {high[rate]:.3g}" for rate in RATES)
         lines.append(f"Rates at the tips: {', '.join(spans)}")
-    return "\n".join([*lines, *as_lines(history.notes)])
+    return "\n".join([*lines, *note_lines(history.notes)])
 
 
 def _about_states(history: History, hidden: bool | None) -> list[str]:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data import Tree
-from ..data.cautions import as_lines
-from ..data.wording import counted
+from ..data.wording import counted, note_lines
 from ..errors import InputError
 from ..models import checks
 from ..runtime import Cached, PathLike, Saveable, random_stream, write_csv
@@ -151,7 +150,7 @@ class StochasticMaps(Cached, Saveable):
         counts = self.counts[self.counts.mean().nlargest(12).index].assign(all=self.counts.sum(axis=1))
         table = counts.quantile([0.025, 0.975]).set_axis(["95%: lower", "upper"]).T
         table.insert(0, "mean changes", counts.mean())
-        return "\n".join([heading, table.to_string(float_format="{:.4g}".format), *as_lines(self.notes)])
+        return "\n".join([heading, table.to_string(float_format="{:.4g}".format), *note_lines(self.notes)])
 
 
 def raw_maps(
