@@ -72,21 +72,18 @@ def command(
 
 def read_models(given: dict[str, Any], data: inputs.Data) -> tuple["Model", Any]:
     """The model that the flags describe, and all that are to be compared. Rivals take the same flags."""
-    import zipfile
-
     from ..conclusions.standard import standard_set
-    from ..runtime import load
+    from ..runtime import is_saved, load
 
     states = data.states if data.traits else None
     rivals, flags = given.pop("versus"), dict(given)
     base = model.read_model(given, states)
     if not rivals:
         return base, standard_set(base)
-    saved = {name for name in rivals if Path(name).is_file() and zipfile.is_zipfile(name)}
     return base, [
         base,
         *(
-            load(name) if name in saved else model.read_model(flags | {"model": name}, states)
+            load(name) if is_saved(name) else model.read_model(flags | {"model": name}, states)
             for name in rivals
         ),
     ]

@@ -44,15 +44,13 @@ def command(
     FILE is a TOML model file with values under [parameters]. Options given here override its [simulate].
     Or it is from `cladeflow fit --save`, and by default gives trees of the fitted one's age.
     """
-    import zipfile
-
     from ..models import checks
-    from ..runtime import resolve_seed
+    from ..runtime import is_saved, resolve_seed
     from ..runtime.progress import Progress
     from ..simulation import Simulator
     from ..simulation.files import read_simulation
 
-    process, clades, settings = (_read_fit if zipfile.is_zipfile(file) else read_simulation)(file, **given)
+    process, clades, settings = (_read_fit if is_saved(file) else read_simulation)(file, **given)
     count = checks.whole_number(settings.pop("replicates", 1), "replicates", 1, MOST_REPLICATES)
     seed = resolve_seed(settings.pop("seed", None))
     simulator = Simulator(process, **settings)
