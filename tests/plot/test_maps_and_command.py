@@ -39,6 +39,25 @@ def test_the_command_draws_what_a_result_is_about(name, flags, kind, tmp_path):
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_the_command_draws_the_rate_that_is_asked_for(tmp_path):
+    run(["plot", FIXTURES / "comparison.cladeflow", "-o", tmp_path / "figure.svg", "--rate", "net"])
+    text = (tmp_path / "figure.svg").read_text()
+    assert style.RATE_NAMES["net"] in text and style.RATE_NAMES["birth"] not in text
+
+
+def test_an_average_of_unlike_models_has_no_hidden_classes_to_draw():
+    data = cf.simulate(cf.Process(["a", "b"], birth=1, transitions=0.4), tips=20, seed=1)
+    models = cf.Mk(["a", "b"]), cf.Mk(["a", "b"], hidden=2)
+    history = cf.history([(1, cf.fit(model, data.tree, data.traits, starts=1, seed=1)) for model in models])
+    with pytest.raises(cf.InputError, match="Colour by state"):
+        cf.plot.tree(history, "hidden")
+
+
+def test_a_result_without_a_tree_says_so():
+    with pytest.raises(cf.InputError, match="A Bootstrap has no tree to draw"):
+        cf.plot.tree(cf.load(FIXTURES / "bootstrap.cladeflow"))
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

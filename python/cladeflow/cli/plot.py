@@ -28,6 +28,7 @@ _FLAGS = {
     "color": ("tree",),
     "layout": ("tree",),
     "map": ("tree",),
+    "rate": ("rates-through-time",),
     "quantity": ("estimates", "profile", "posterior"),
     **dict.fromkeys(("draws", "clade", "tree"), ("tree", "lineages", "rates-through-time")),
 }
@@ -42,6 +43,12 @@ _FLAGS = {
 )
 @click.option("--layout", type=click.Choice(["rectangular", "fan"]), help="Default: rectangular.")
 @click.option("--map", type=click.IntRange(0), help="Which of the saved stochastic maps. Default: 0.")
+@click.option(
+    "--rate",
+    multiple=True,
+    type=click.Choice(["birth", "death", "net"]),
+    help="To draw through time. Default: birth and death. Repeatable.",
+)
 @click.option(
     "--quantity", multiple=True, metavar="FORMULA", help="Default: the free parameters. Repeatable."
 )
@@ -104,4 +111,5 @@ def _keywords(kind: str, given: dict[str, Any]) -> dict[str, Any]:
             raise InputError("A profile needs one --quantity, such as 'birth[a]'.")
         return {"quantity": quantities[0]}
     keywords = {"color": given["color"], "layout": given["layout"], "number": given["map"]}
-    return {name: value for name, value in (keywords | {"quantities": quantities}).items() if value}
+    keywords |= {"rates": given["rate"], "quantities": quantities}
+    return {name: value for name, value in keywords.items() if value}

@@ -15,6 +15,7 @@ from ..histories.maps import StochasticMaps
 from ..histories.through_time import RATES
 from ..histories.tree_sets import OverTrees
 from ..models import checks
+from ..runtime import Saveable
 from ..shifts.tables import RateTables
 from ..simulation import Simulation
 from . import style
@@ -26,7 +27,11 @@ _STATES = ("state", "hidden")
 def tree_of(source: Any) -> Tree:
     if isinstance(source, OverTrees):
         return source._history.tree
-    return source.tree if isinstance(getattr(source, "tree", None), Tree) else Tree.from_object(source)
+    if isinstance(tree := getattr(source, "tree", source), Tree):
+        return tree
+    if isinstance(source, Saveable):
+        raise InputError(f"A {type(source).__name__} has no tree to draw. Give a fit or the like.")
+    return Tree.from_object(source)
 
 
 def history_of(source: Any) -> History | None:
@@ -70,6 +75,8 @@ def coloring_of(source: Any, tree: Tree, color: Any, number: int) -> States | Ra
         if history.is_continuous:
             return _from_values(tree, history.ancestral_values()["mean"].rename("Trait"))
         hidden = color == "hidden"
+        if hidden and len({frozenset(each.template.states) for each in history.sources}) > 1:
+            raise InputError("These models have different hidden classes. Colour by state, or draw one fit.")
         along, at_nodes = history.branch_states(hidden=hidden), history.ancestral_states(hidden=hidden)
         return States(along.to_numpy(), list(along.columns), at_nodes.to_numpy())
     if color is not None:
