@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cladeflow.runtime import Failure, Saveable, atomic_write
+from commands import invoke
 
 
 @pytest.fixture
@@ -227,3 +228,17 @@ def test_a_long_table_is_written_whole(tmp_path):
     cf.write_csv(table, tmp_path / "long.csv")
     read = np.loadtxt(tmp_path / "long.csv", delimiter=",", skiprows=1, encoding="utf-8-sig")
     np.testing.assert_array_equal(read, table.reset_index())
+
+
+def test_a_command_prints_its_result_even_if_the_disk_is_full(tmp_path):
+    cf.simulate(cf.Process(["x"], birth=1.0), tips=2000, seed=1).tree.write(tmp_path / "tree.nwk")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        result = invoke(["fit", tmp_path / "tree.nwk", "--sampling", 1, "--save", tmp_path / "fit.cladeflow"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert result.exit_code == 1
+    assert "birth" in result.stdout
+    assert "fit.cladeflow" in result.stderr
+    assert os.listdir(tmp_path) == ["tree.nwk"]

@@ -129,7 +129,7 @@ def test_fossil_replicates_record_ancestors_if_the_data_do(recorded):
     tree = cf.simulate(process, age=3, size=(100, 200), sampled_ancestors=recorded, seed=1).tree
     fit = cf.fit(model, tree, seed=1)
     assert {bool((each.tree.lengths[:-1] == 0).any()) for each in drawn(fit, 5)} == {recorded}
-    assert np.median(fit.bootstrap(30, seed=1).values("fossil_rate")) == pytest.approx(fit.x[-1], rel=0.25)
+    assert np.median(fit.bootstrap(150, seed=1).values("fossil_rate")) == pytest.approx(fit.x[-1], rel=0.25)
 
 
 def own_clades(clade):

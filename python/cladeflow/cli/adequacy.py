@@ -28,6 +28,7 @@ def command(file: Path, as_json: bool, save: Path | None, overwrite: bool, **giv
     loaded = load(file, functions=given.pop("functions"))
     loaded = getattr(loaded, "comparison", loaded)  # That of a report.
     result = adequacy(loaded.best if isinstance(loaded, Comparison) else loaded, **given)
-    if save:
-        result.save(save)
+    with options.writing():
+        if save:
+            result.save(save)
     options.show(result, as_json)

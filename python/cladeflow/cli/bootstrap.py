@@ -47,8 +47,9 @@ def command(
         raise InputError(f"{file} holds a {type(result).__name__}. Give a file from `cladeflow fit --save`.")
     elif given.keys() - {"threads"}:
         raise InputError(f"{file} holds a finished bootstrap. To run more replicates, give the fit.")
-    if save is not None:
-        result.save(save)
+    with options.writing():
+        if save is not None:
+            result.save(save)
     asked = [*result.fit.names, *derive]
     if as_json:
         options.print_json(result.to_dict(asked, level))

@@ -59,12 +59,13 @@ def command(
     result: Any = compare(
         data.trees if data.is_set else data.trees[0], data.traits, models=models, root=root, **given
     )
-    if save:
-        result.save(save)
-    if csv:
-        write_csv(result.table, csv)
-    if tip_rates:
-        write_csv(result.tip_rates, tip_rates)
+    with options.writing():
+        if save:
+            result.save(save)
+        if csv:
+            write_csv(result.table, csv)
+        if tip_rates:
+            write_csv(result.tip_rates, tip_rates)
     options.show(result, as_json)
     if not result.converged:
         click.get_current_context().exit(options.NOT_CONVERGED)

@@ -105,10 +105,11 @@ def show(
 def _write(result: Any, table: Any, save: Path | None, csv: Path | None) -> None:
     from ..runtime import write_csv
 
-    if save:
-        result.save(save)
-    if csv:
-        write_csv(table, csv)
+    with options.writing():
+        if save:
+            result.save(save)
+        if csv:
+            write_csv(table, csv)
 
 
 def _print(shown: str | dict[str, Any], converged: bool) -> None:

@@ -87,12 +87,13 @@ def command(
     options.check_outputs(*paths, save, overwrite=overwrite)
 
     drawn = history.stochastic_maps(maps, seed=seed, hidden=hidden) if maps else None
-    if save is not None:
-        (drawn or history).save(save)
-    for path in paths:
-        writers[path.name](path)
-    if paths:
-        click.echo(f"Wrote {', '.join(map(str, paths))}.", err=True)
+    with options.writing():
+        if save is not None:
+            (drawn or history).save(save)
+        for path in paths:
+            writers[path.name](path)
+        if paths:
+            click.echo(f"Wrote {', '.join(map(str, paths))}.", err=True)
     if as_json:
         counts = {"seed": drawn.seed, "map_counts": drawn.counts.to_dict("list")} if drawn else {}
         options.print_json(history.to_dict(hidden=hidden) | counts)

@@ -25,6 +25,7 @@ def command(files: tuple[Path, ...], as_json: bool, save: Path | None, overwrite
             f"{files[0]} holds a {type(first).__name__}, which has no chains or replicates to pool."
         )
     result = first.merge(*others)
-    if save:
-        result.save(save)
+    with options.writing():
+        if save:
+            result.save(save)
     options.show(result, as_json)

@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -112,6 +114,19 @@ def check_outputs(*paths: Path | None, overwrite: bool) -> None:
             raise InputError(f"{path} exists. Choose another name, or replace it with --overwrite.")
         if not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """A file that cannot be written fails the command only at its end, once the result is printed."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    try:
+        yield
+    except OSError as error:
+        click.get_current_context().call_on_close(partial(fail, error))
 
 
 def show(result: Any, as_json: bool) -> None:

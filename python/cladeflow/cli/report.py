@@ -61,10 +61,11 @@ def command(
     title = title or " with ".join(path.name for path in paths)
     result = report(data.trees[0], data.traits, model=base, models=models, title=title, root=root, **given)
     result = replace(result, audit=audit)
-    if save:
-        result.save(save)
-    result.write(out)
-    click.echo(f"Wrote {out}.", err=True)
+    with options.writing():
+        if save:
+            result.save(save)
+        result.write(out)
+        click.echo(f"Wrote {out}.", err=True)
     options.show(result, as_json)
     if not result.comparison.converged:
         click.get_current_context().exit(options.NOT_CONVERGED)

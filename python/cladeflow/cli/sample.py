@@ -57,10 +57,11 @@ def command(
     trees: Any = data.trees if data.is_set else data.trees[0]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # The result says the same.
         result = sample(chosen, trees, data.traits, priors=dict(map(_named, prior)), root=root, **settings)
-    if save:
-        result.save(save)
-    if csv:
-        write_csv(result.draws, csv)
+    with options.writing():
+        if save:
+            result.save(save)
+        if csv:
+            write_csv(result.draws, csv)
     if as_json:
         options.print_json(result.to_dict([*result.names, *derive], level))
     else:

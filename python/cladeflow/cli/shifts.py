@@ -115,16 +115,17 @@ def command(
         raise InputError("An output would replace the input. Choose another folder with --out.")
 
     result = job.run()
-    if save is not None:
-        result.save(save)
-    if outputs and job.by_regimes:
-        bamm_output.write_bamm(result, *outputs)
-    elif outputs:
-        result.write(*outputs)
-    for name, path in tables.items():
-        write_csv(getattr(result, name), path)
-    if outputs:
-        click.echo(f"Wrote {', '.join(map(str, [*outputs, *tables.values()]))}.", err=True)
+    with options.writing():
+        if save is not None:
+            result.save(save)
+        if outputs and job.by_regimes:
+            bamm_output.write_bamm(result, *outputs)
+        elif outputs:
+            result.write(*outputs)
+        for name, path in tables.items():
+            write_csv(getattr(result, name), path)
+        if outputs:
+            click.echo(f"Wrote {', '.join(map(str, [*outputs, *tables.values()]))}.", err=True)
     running = {name: given[name] for name in RUN_OPTIONS[1:] if job.by_regimes and name in given}
     priors = result.prior_sensitivity(**running) if sensitivity else None
     if not as_json:

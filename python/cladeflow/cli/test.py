@@ -41,6 +41,7 @@ def command(as_json: bool, save: Path | None, overwrite: bool, **given: Any) -> 
     null = name and model.read_model(given | {"model": name}, data.states)
     chosen = model.read_model(given, data.states)
     result = dependence_test(data.trees[0], data.traits, model=chosen, null=null, root=root, **given)
-    if save:
-        result.save(save)
+    with options.writing():
+        if save:
+            result.save(save)
     options.show(result, as_json)

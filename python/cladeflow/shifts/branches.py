@@ -13,7 +13,7 @@ def splitting_tree(tree: Tree) -> Tree:
     except InputError as error:
         raise InputError(
             "Rate shifts need every tip to be living, since neither of their models has a rate at which "
-            f"fossils are found. {error}"
+            f"fossils are found. {str(error).replace('use a model with .fossils(), or ', '')}"
         ) from None
     if (tree.daughter_counts() == 1).any():
         tree = tree.keep_tips(tree.tip_names)

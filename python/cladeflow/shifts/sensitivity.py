@@ -79,7 +79,8 @@ class PriorSensitivity(Saveable):
     def shifts(self) -> pd.DataFrame:
         """The branches with a shift under any prior: whether it is `robust`, and its Bayes factor under each.
 
-        A shift is robust if it is supported under one prior and has a strong Bayes factor under all.
+        A shift is robust if it is supported under one prior and has a strong Bayes factor under all, and
+        if all of them favour some shift over none.
         """
         import pandas as pd
 
@@ -87,7 +88,8 @@ class PriorSensitivity(Saveable):
         tables = {name: run.branch_shifts.loc[nodes] for name, run in self.runs.items()}
         factors = pd.DataFrame({name: table["bayes_factor"] for name, table in tables.items()})
         clades = next(iter(tables.values()))[["first_tip", "last_tip", "tips"]]
-        table = clades.assign(robust=(factors > STRONG).all(axis=1)).join(factors)
+        has_any = all(run._any_shift()[0] > POSITIVE for run in self.runs.values())
+        table = clades.assign(robust=(factors > STRONG).all(axis=1) & has_any).join(factors)
         return table.loc[factors.min(axis=1).sort_values(ascending=False, kind="stable").index]
 
     @cached_property
