@@ -170,7 +170,7 @@ def test_a_joint_fit_gets_a_replicate_of_each_clade(observed):
         name: cf.Likelihood(BISSE, each.tree, each.traits) for name, each in [("a", observed), ("b", small)]
     }
     fit = cf.fit_jointly(clades, shared=["death", "transition"], seed=1)
-    result = fit.bootstrap(15, seed=1)
+    result = fit.bootstrap(300, seed=1)
     assert result.sizes == ((182, 220), (46, 55))
     assert result.values("birth[1]@b").std() > result.values("birth[1]@a").std()
 
