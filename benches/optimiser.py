@@ -25,14 +25,13 @@ seconds <- system.time(fit <- castor::fit_musse(
   root_conditioning = "madfitz", Ntrials = input$starts, verbose = FALSE))[["user.self"]]
 report(c(list(success = fit$success, seconds = seconds), fit$parameters))
 """
-PATIENCE = 900
-"""Seconds, after which castor is taken to have hung."""
 
 
 def castor_fit(name, data, starts):
+    patience = starts * max(120, data.tree.n_tips / 100)  # Seconds. castor can hang, even on one trial.
     try:
         return run_on(
-            FIT, data.tree, data.tip_data.kinds, hidden=name == "HiSSE", starts=starts, timeout=PATIENCE
+            FIT, data.tree, data.tip_data.kinds, hidden=name == "HiSSE", starts=starts, timeout=patience
         )
     except subprocess.TimeoutExpired:
         return {"success": False, "seconds": np.nan}
@@ -94,10 +93,10 @@ def study(options):
             ax.plot(places, np.sort(-values), ".", color=color, label=f"{label} (n = {values.size})")
         ax.set_yscale("symlog", linthresh=0.01)
         ax.set(title=name, xlabel="Data sets, in order (%)")
-        ax.legend(frameon=False, loc="upper left")
+        ax.legend(frameon=False, loc="lower right")
     heading("Both models")
     report("Within 0.01 of the best of 200 starts", 100 * np.mean(close), "%", at_least=99)
-    axes[0].set(ylabel="Default fit's lnL less the other's")
+    axes[0].set(ylabel="Lead of the default fit in lnL", ylim=(min(axes[0].get_ylim()[0], -1), None))
     save(axes, "optimiser")
 
 
