@@ -34,7 +34,7 @@ def main(replicates):
         fit.bootstrap(8, seed=0, executor=cluster.client)  # Imports are not replicates.
         addresses = list(cluster.client.nthreads())
         for count in (1, 2):
-            executor = cluster.client.get_executor(workers=addresses[:count])
+            executor = cluster.client.get_executor(workers=addresses[:1] if count == 1 else None)
             before = processor_seconds(cluster.client)
             seconds[count], result = timed(lambda on=executor: fit.bootstrap(replicates, seed=1, executor=on))
             script, scheduler, workers = processor_seconds(cluster.client) - before

@@ -34,6 +34,7 @@ LEAST_WORK = {
     "history": "fit.cladeflow",
     "joint": f"--clade a '{DATA}' --clade b '{DATA}' --share '*' --intervals wald --seed 1",
     "merge": "1.cladeflow 2.cladeflow",
+    "plot": "fit.cladeflow --out figure.png --overwrite",
     "report": f"{FIT} --skip test --skip intervals --skip adequacy --skip shifts --overwrite",
     "sample": f"{FIT} --ess 100",
     "shifts": "tree.nwk --sampling 1 --seed 1",

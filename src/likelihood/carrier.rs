@@ -20,7 +20,8 @@ pub struct Inputs<S: Space> {
 
 impl<S: Space> Inputs<S> {
     pub fn new(space: S, block: &Block) -> Self {
-        Self { space, bundles: Bundle(space).zeros(2 * block.largest_batch / Bundle::<S>::SIZE) }
+        let slots = if Bundle::<S>::SIZE > 1 { 2 * BATCH } else { 2 * block.largest_batch };
+        Self { space, bundles: Bundle(space).zeros(slots / Bundle::<S>::SIZE) }
     }
 
     /// The bundles of the first inputs, and those of the second.
@@ -48,6 +49,13 @@ impl<S: Space> Inputs<S> {
         parts::<S>(&self.bundles)
     }
 
+    /// Small vectors have as many slots as a port can name, which spares each port a check of bounds.
+    #[inline(always)]
+    fn slots_mut(&mut self) -> &mut [S::Lanes] {
+        let slots = parts_mut::<S>(&mut self.bundles);
+        if Bundle::<S>::SIZE > 1 { &mut slots[..2 * BATCH] } else { slots }
+    }
+
     /// The slots, ready to be written one by one.
     #[inline(always)]
     fn blank(&mut self, batch: &Batch) -> &mut [S::Lanes] {
@@ -55,7 +63,7 @@ impl<S: Space> Inputs<S> {
         for side in self.sides_mut(batch) {
             clear_last(space, side);
         }
-        parts_mut::<S>(&mut self.bundles)
+        self.slots_mut()
     }
 
     #[inline(always)]
@@ -80,6 +88,8 @@ pub struct Carrier<'a, S: Space> {
     pub runs: Vec<(Range<usize>, usize)>,
     /// By task of the batch.
     pub cells: [u32; 2 * BATCH],
+    /// By task: where a whole table has the transfer from the first cell to its own.
+    rows: [u32; 2 * BATCH],
     /// By bundle: the rises, then the falls.
     pub matrices: Vec<Packed<S>>,
     /// At the start of the task's cell.
@@ -102,6 +112,7 @@ impl<'a, S: Space> Carrier<'a, S> {
             batch: &block.batches[0],
             runs: Vec::new(),
             cells: [0; 2 * BATCH],
+            rows: [0; 2 * BATCH],
             matrices: Bundle(space).zeros(2 * bundles * space.width()),
             entering: Inputs::new(space, block),
             arrived: Inputs::new(space, block),
@@ -181,6 +192,7 @@ impl<'a, S: Space> Carrier<'a, S> {
                 let last = loop {
                     let next = (task / size + 1) * size;
                     self.cells[task % BATCH..][..2 * size].fill(cell as u32);
+                    self.rows[task % BATCH..][..2 * size].fill(view.transfers.between(0, cell) as u32);
                     if !is_inside(next) {
                         if view.has_matrices {
                             matrices.evaluate::<1>(ages, task, all);
@@ -231,8 +243,7 @@ impl<'a, S: Space> Carrier<'a, S> {
     fn enter<const WHOLE: bool>(&mut self, tape: &Tape<S>) {
         vectorized!(self.flow.space, {
             let (view, ports, cells, near) = (self.flow.view(), self.edges(), &self.cells, &mut self.near);
-            let (space, feet, entering) =
-                (view.space, &tape.cells[..], parts_mut::<S>(&mut self.entering.bundles));
+            let (space, feet, entering) = (view.space, &tape.cells[..], self.entering.slots_mut());
             let (fallen, mut between) =
                 (&tape.fallen[..feet.len() * space.lanes()], Room::<S>::new(space, 1));
             let mut near_count = 0;
@@ -241,7 +252,7 @@ impl<'a, S: Space> Carrier<'a, S> {
                 let (fallen, entering) =
                     (space.vector(fallen, port.source()), space.vector_mut(entering, port.slot()));
                 if WHOLE {
-                    multiply(space, view.transfer(view.transfers.between(from, to)), fallen, entering);
+                    multiply(space, view.transfer(self.rows[port.task()] as usize - from), fallen, entering);
                 } else {
                     let (first, second) = view.transfers.route(from, to);
                     multiply(space, view.transfer(first), fallen, &mut between);

@@ -34,6 +34,12 @@ impl<'a, S: Space> SteadySplits<'a, S> {
         Some(Self { bundle, pairs, rates: columns.into_iter().map(|rate| bundle.repeated(rate)).collect() })
     }
 
+    /// Nothing if there is change at speciation.
+    #[inline(always)]
+    pub fn births(&self) -> Option<&[Packed<S>]> {
+        self.pairs.is_empty().then(|| self.bundle.vector(&self.rates, 0))
+    }
+
     /// The matrix that takes a daughter's vector to the parent's.
     #[inline(always)]
     fn beside(&self, sister: &[Packed<S>]) -> [Packed<S>; 8] {

@@ -6,10 +6,11 @@ use super::carrier::{Carrier, clear_last};
 use super::evaluation::Class;
 use super::nodes::{Fossil, Join};
 use super::schedule::Block;
+use super::steady::SteadySplits;
 use super::steps::Action;
 use super::tape::Tape;
 use crate::error::Result;
-use crate::flow::Spot;
+use crate::flow::{Accuracy, Spot};
 use crate::vector::algebra::{magnitudes, multiply, scale};
 use crate::vector::{Bundle, Lanes, Pack, Packed, Real, Room, Space, entries, parts, parts_mut, vectorized};
 use crate::workers::Workers;
@@ -29,59 +30,88 @@ impl<S: Space> Class<'_, S> {
         tape.is_direct.clear();
         tape.is_direct.resize(block.tasks(), false);
         block.exports.iter().for_each(|&task| tape.is_direct[task as usize] = true);
+        let (has_matrices, Accuracy { negligible, floor, .. }) = (flow.view().has_matrices, flow.accuracy);
+        let is_simple = S::SMALL && has_matrices && negligible == 0.0 && floor == 0.0;
         vectorized!(bundle, {
             let mut exponents = bundle.zero();
             for batch in &block.batches {
                 self.pace(&batch.tasks, workers)?;
                 carrier.gather(batch, tape);
                 carrier.walk(tape);
-                let is_raised = carrier.raise();
-                for arrived in &carrier.arrived.sides(batch)[..batch.action.arrivals()] {
+                let (is_raised, arrived) = (carrier.raise(), carrier.arrived.sides(batch));
+                let births = self.splits.as_ref().and_then(SteadySplits::births);
+                if let Some(births) = births.filter(|_| is_simple && batch.action == Action::Join) {
+                    // The commonest batch is worth doing in a single loop.
+                    let mut smallest = [bundle.of(1.0); 2];
+                    exponents += self.fall(
+                        &carrier,
+                        tape,
+                        true,
+                        #[inline(always)]
+                        |index, out| {
+                            smallest[0] = smallest[0].smaller_unless_zero(arrived[0][index]);
+                            smallest[1] = smallest[1].smaller_unless_zero(arrived[1][index]);
+                            Join::at(bundle, &[], births, arrived, index).apply(out);
+                        },
+                    );
+                    if !flow.keeps_bundles(&smallest) {
+                        return Ok(None);
+                    }
+                    continue;
+                }
+                for arrived in &arrived[..batch.action.arrivals()] {
                     if !is_raised && !flow.keeps_bundles(arrived) {
                         return Ok(None);
                     }
                 }
                 let made = &mut made[..carrier.bundles() * bundle.lanes()];
                 self.act(&carrier, (messages, &mut room), made);
-                exponents += self.fall(&carrier, made, (batch.tasks.start, tape));
+                exponents += self.fall(
+                    &carrier,
+                    tape,
+                    has_matrices,
+                    #[inline(always)]
+                    |index, out| out.copy_from_slice(bundle.vector(made, index)),
+                );
             }
             Ok(Some(exponents.total().to_f64() as i64 / S::PER_LANES as i64))
         })
     }
 
-    /// Brings the largest entry of each vector near 1, and takes it to the end of its cell. Returns the
-    /// sums of the exponents taken out.
+    /// Brings the largest entry of each vector that `make` gives near 1, and takes it to the end of its cell.
+    /// Returns the sums of the exponents taken out.
     #[inline(always)]
     fn fall(
         &self,
         carrier: &Carrier<S>,
-        made: &[Packed<S>],
-        (first, tape): (usize, &mut Tape<S>),
+        tape: &mut Tape<S>,
+        has_matrices: bool,
+        mut make: impl FnMut(usize, &mut [Packed<S>]),
     ) -> Packed<S> {
         let (bundle, count, size) = (Bundle(self.flow.space), carrier.bundles(), Bundle::<S>::SIZE);
-        let (tasks, vectors) =
-            (first..first + count * size, first * bundle.lanes()..(first + count * size) * bundle.lanes());
-        let (below, fallen) = (&mut tape.below[vectors.clone()], &mut tape.fallen[vectors]);
-        let (cells, factors) = (&mut tape.cells[tasks.clone()], &mut tape.factors[tasks]);
-        let (mut exponents, mut room) = (bundle.zero(), Room::<_>::new(bundle, 1));
-        let (made, matrices) = (&made[..count * bundle.lanes()], &carrier.matrices[..]);
+        let (first, tasks) = (carrier.batch.tasks.start, count * size);
+        let below = &mut tape.below[first * bundle.lanes()..][..tasks * bundle.lanes()];
+        let fallen = &mut tape.fallen[first * bundle.lanes()..][..tasks * bundle.lanes()];
+        let factors = &mut tape.factors[first..][..tasks];
+        let matrices = &carrier.matrices[..if has_matrices { 2 * count * bundle.square() } else { 0 }];
+        let (mut made, mut room) = (Room::<_>::new(bundle, 1), Room::<_>::new(bundle, 1));
+        let mut exponents = bundle.zero();
+        tape.cells[first..][..tasks].copy_from_slice(&carrier.cells[..tasks]);
         for index in 0..count {
-            let made = bundle.vector(made, index);
-            let (exponent, factor) = Pack::<S::Lanes>::scales(magnitudes(made));
+            make(index, &mut made);
+            let (exponent, factor) = Pack::<S::Lanes>::scales(magnitudes(&made));
             exponents += exponent;
-            cells[index * size..][..size].copy_from_slice(&carrier.cells[index * size..][..size]);
             for (part, out) in factors[index * size..][..size].iter_mut().enumerate() {
                 *out = entries(&[factor])[part * S::PER_LANES];
             }
             // The product need not wait for the factor.
-            if !matrices.is_empty() {
-                multiply(bundle, bundle.matrix(matrices, 2 * index + 1), made, &mut room);
+            if has_matrices {
+                multiply(bundle, bundle.matrix(matrices, 2 * index + 1), &made, &mut room);
                 scale(&mut room, factor);
                 bundle.write(&room, fallen, index);
             }
-            room.copy_from_slice(made);
-            scale(&mut room, factor);
-            bundle.write(&room, below, index);
+            scale(&mut made, factor);
+            bundle.write(&made, below, index);
         }
         exponents
     }
