@@ -2,7 +2,7 @@
 
 use std::f64::consts::LN_2;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use super::Likelihood;
 use super::back::Record;
@@ -167,10 +167,11 @@ impl Evaluation<'_> {
         }
         if self.want == Want::Marginals {
             let states = self.likelihood.states();
-            let table: Vec<_> = (0..self.likelihood.nodes * states).map(|_| AtomicU64::new(0)).collect();
+            // The system gives these zeros without a pass to write them.
+            let table: Vec<_> =
+                vec![0; self.likelihood.nodes * states].into_iter().map(AtomicU64::new).collect();
             passes.back(messages_bar, Record::Marginals(&table))?;
-            let mut table: Vec<_> =
-                table.into_iter().map(|bits| f64::from_bits(bits.load(Ordering::Relaxed))).collect();
+            let mut table: Vec<_> = table.into_iter().map(|bits| f64::from_bits(bits.into_inner())).collect();
             for node in schedule.last_node + 1..self.likelihood.nodes {
                 table.copy_within((node - 1) * states..node * states, node * states);
             }
