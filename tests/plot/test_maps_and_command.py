@@ -45,6 +45,30 @@ def test_the_command_draws_the_rate_that_is_asked_for(tmp_path):
     assert style.RATE_NAMES["net"] in text and style.RATE_NAMES["birth"] not in text
 
 
+def test_the_command_draws_a_curve_for_a_clade_and_leaves_out_names_if_asked(tmp_path):
+    saved = FIXTURES / "comparison.cladeflow"
+    tips = cf.load(saved).best.tree.tip_names
+    run(["plot", saved, "-o", tmp_path / "curve.svg", "--curve", "My clade", tips[0], tips[-1]])
+    assert "My clade" in (tmp_path / "curve.svg").read_text()
+    for flag, is_written in ("--labels", True), ("--no-labels", False):
+        run(
+            [
+                "plot",
+                saved,
+                "-o",
+                tmp_path / "tree.svg",
+                "--overwrite",
+                flag,
+                "--color",
+                "net",
+                "--limits",
+                0,
+                1,
+            ]
+        )
+        assert (f" {tips[-1]} " in (tmp_path / "tree.svg").read_text()) == is_written
+
+
 def test_an_average_of_unlike_models_has_no_hidden_classes_to_draw():
     data = cf.simulate(cf.Process(["a", "b"], birth=1, transitions=0.4), tips=20, seed=1)
     models = cf.Mk(["a", "b"]), cf.Mk(["a", "b"], hidden=2)

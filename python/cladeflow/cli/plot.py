@@ -25,10 +25,8 @@ _USUAL = {
 _PARTS = {"dependence-test": "test", "adequacy": "adequacy", "shift-counts": "shifts"}
 """Where a report keeps them. Its other figures are of its comparison."""
 _FLAGS = {
-    "color": ("tree",),
-    "layout": ("tree",),
-    "map": ("tree",),
-    "rate": ("rates-through-time",),
+    **dict.fromkeys(("color", "layout", "map", "labels", "limits", "detail"), ("tree",)),
+    **dict.fromkeys(("rate", "curve"), ("rates-through-time",)),
     "quantity": ("estimates", "profile", "posterior"),
     **dict.fromkeys(("draws", "clade", "tree"), ("tree", "lineages", "rates-through-time")),
 }
@@ -43,6 +41,20 @@ _FLAGS = {
 )
 @click.option("--layout", type=click.Choice(["rectangular", "fan"]), help="Default: rectangular.")
 @click.option("--map", type=click.IntRange(0), help="Which of the saved stochastic maps. Default: 0.")
+@click.option("--labels/--no-labels", default=None, help="Write the tips' names. Default: if they fit.")
+@click.option("--limits", type=(float, float), metavar="LOW HIGH", help="The ends of the colour scale.")
+@click.option(
+    "--detail",
+    type=click.IntRange(1),
+    help="A clade under one part in this many tips is a wedge. Default: 500.",
+)
+@click.option(
+    "--curve",
+    multiple=True,
+    type=(str, str, str),
+    metavar="NAME TIP TIP",
+    help="Draw the rates of the clade that two tips span. Repeatable.",
+)
 @click.option(
     "--rate",
     multiple=True,
@@ -110,6 +122,7 @@ def _keywords(kind: str, given: dict[str, Any]) -> dict[str, Any]:
         if len(quantities) != 1:
             raise InputError("A profile needs one --quantity, such as 'birth[a]'.")
         return {"quantity": quantities[0]}
-    keywords = {"color": given["color"], "layout": given["layout"], "number": given["map"]}
-    keywords |= {"rates": given["rate"], "quantities": quantities}
-    return {name: value for name, value in keywords.items() if value}
+    keywords = {name: given[name] for name in ("color", "layout", "labels", "limits", "detail")}
+    keywords |= {"number": given["map"], "rates": given["rate"], "quantities": quantities}
+    keywords["clades"] = {name: tips for name, *tips in given["curve"]}
+    return {name: value for name, value in keywords.items() if value not in (None, (), {})}
