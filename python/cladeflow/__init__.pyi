@@ -25,9 +25,9 @@ from .fitting.joint import JointFit as JointFit
 from .fitting.joint import fit_jointly as fit_jointly
 from .fitting.tree_sets import TreeFits as TreeFits
 from .fitting.tree_sets import fit_trees as fit_trees
+from .histories.historic import ancestral_states as ancestral_states
+from .histories.historic import history as history
 from .histories.history import History as History
-from .histories.history import ancestral_states as ancestral_states
-from .histories.history import history as history
 from .histories.maps import StochasticMaps as StochasticMaps
 from .likelihood.likelihood import Likelihood as Likelihood
 from .likelihood.likelihood import loglik as loglik

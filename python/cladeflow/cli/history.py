@@ -108,7 +108,8 @@ def read_history(
     """That of a loaded result."""
     from ..data import read_tree
     from ..fitting.joint import JointFit
-    from ..histories.history import DRAWS, Historic, History
+    from ..histories.historic import Historic
+    from ..histories.history import DRAWS, History
     from ..histories.tree_sets import OverTrees
     from ..models import checks
 

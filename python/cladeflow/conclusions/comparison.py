@@ -14,7 +14,7 @@ from ..data.wording import listed
 from ..errors import InputError
 from ..fitting import summary
 from ..fitting.fitting import Fit
-from ..histories.history import Historic
+from ..histories.historic import Historic
 from ..histories.source import Source
 from ..runtime import Cached, Saveable
 from ..search.embedding import is_dependent
@@ -224,7 +224,7 @@ class Comparison(Cached, Historic, Saveable):
                 "Weights are not a test. cf.dependence_test says how often a neutral trait does as well."
             )
         own = (note for note in self.best.notes if not note.startswith("Only one start"))
-        return notes + [f"{self.best_name}: {note}" for note in own]
+        return notes + [note if note in self.best._cautions else f"{self.best_name}: {note}" for note in own]
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values, as `cladeflow compare --json` prints it."""

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from ..data import Tree
 from ..data.cautions import cautions
 from ..errors import FitWarning, InputError
-from ..histories.history import Historic
+from ..histories.historic import Historic
 from ..histories.source import Source
 from ..likelihood.likelihood import Likelihood
 from ..likelihood.root import Root

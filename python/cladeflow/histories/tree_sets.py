@@ -7,7 +7,8 @@ from collections.abc import Collection
 from ..data import Tree
 from ..errors import InputError
 from ..models import checks
-from .history import DRAWS, Historic, History
+from .historic import Historic
+from .history import DRAWS, History
 
 
 class OverTrees(Historic):

@@ -10,7 +10,8 @@ import pandas as pd
 
 from ..data import TipData, Tree
 from ..errors import InputError
-from ..histories.history import Historic, History
+from ..histories.historic import Historic
+from ..histories.history import History
 from ..histories.maps import StochasticMaps
 from ..histories.through_time import RATES
 from ..histories.tree_sets import OverTrees

@@ -19,7 +19,7 @@ from ..fitting.estimate import Asked, labelled, quantile
 from ..fitting.fitting import conventions
 from ..fitting.quantities import Vocabulary
 from ..fitting.summary import interval_records, interval_table, page, table
-from ..histories.history import Historic
+from ..histories.historic import Historic
 from ..histories.source import Source
 from ..likelihood.likelihood import Likelihood
 from ..likelihood.root import Root

@@ -14,7 +14,7 @@ from ..data import Tree
 from ..errors import InputError
 from ..fitting import summary
 from ..histories import through_time
-from ..histories.history import Historic
+from ..histories.historic import Historic
 from ..histories.maps import raw_maps
 from ..histories.source import CHANGES, Source
 from ..likelihood.likelihood import Likelihood
