@@ -2,7 +2,7 @@
 
 Usage: python benches/rate_shifts.py [fishes] [castor] [plants] [scaling] [million]
 
-On two cores each part takes well under a minute, but for `million`, which takes about two.
+On two cores each part takes well under a minute, but for `million`, which takes over one.
 """
 
 from functools import partial
