@@ -1,9 +1,9 @@
 """Real analyses under kill -9, Ctrl-C, fork, other processes and Python threads."""
 
-import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -69,15 +69,32 @@ ENDLESS = {
 }
 
 
+@pytest.fixture
+def press_ctrl_c(monkeypatch):
+    """Python drops a Ctrl-C that lands in a finaliser or in a hook of its garbage collector, and says so.
+
+    Only such a press is repeated, so one that our own code swallows still fails the test.
+    """
+    report = sys.unraisablehook
+
+    def press():
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+    def on_dropped(dropped):
+        press() if dropped.exc_type is KeyboardInterrupt else report(dropped)
+
+    monkeypatch.setattr(sys, "unraisablehook", on_dropped)
+    return press
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", ENDLESS)
-def test_ctrl_c_stops_the_work_and_leaves_the_interpreter_usable(name, threads):
-    # Python itself loses a Ctrl-C that lands in an import or a finaliser, so those come first.
+def test_ctrl_c_stops_the_work_and_leaves_the_interpreter_usable(name, threads, press_ctrl_c):
+    # These are cached, so that the press finds the analysis itself at work.
     unbroken(name)
     simulated(20_000)
-    gc.collect()
     expected, before = fitted().loglik, set(threading.enumerate())
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    press_ctrl_c()
     with pytest.raises(KeyboardInterrupt):
         ENDLESS[name](threads=threads)
     for thread in set(threading.enumerate()) - before:
