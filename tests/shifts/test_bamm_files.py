@@ -91,6 +91,21 @@ def test_fossils_are_refused_with_the_reason(folder, method):
     assert "rate at which fossils are found" in run("tree.tre", "--sampling", "1", "--method", method).stderr
 
 
+@pytest.mark.parametrize(
+    ("newick", "advice"),
+    [
+        (TREE.replace("C:3", "C:1"), "If they are fossils, drop them: no model of rate shifts"),
+        (TREE.replace("C:3", "C:4"), "these run past them: C. Mend or drop them.$"),
+        ("((A:0,B:0):0,C:0);", "^Every branch has length 0, so the tree is undated. Date it first.$"),
+    ],
+)
+def test_a_fault_of_dating_gets_its_own_advice(newick, advice):
+    with pytest.raises(cf.InputError, match=advice) as caught:
+        cf.rate_shifts(cf.Tree.from_newick(newick), sampling=1)
+    assert ".fossils()" not in str(caught.value)
+    assert ("fossil" in str(caught.value)) == ("fossil" in advice)
+
+
 def test_jobs_share_a_folder_and_a_zipped_tree(folder):
     shutil.make_archive("tree", "zip", base_dir="tree.tre")
     for seed in "12":

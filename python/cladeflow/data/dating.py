@@ -24,13 +24,15 @@ MAX_DECLARED_GAP = 0.02  # Even the user's word moves a tip no further.
 _ARITHMETIC = 1e-12
 _LONE_OUTGROUP = 0.25
 
+IF_FOSSILS = "use a model with .fossils(), or drop them"
+
 _PART = 1 << 14
 _WITNESSES = 4
 _STANDS_OUT = 1000
 _COMMENT = re.compile(r"&(youngest_age|youngest_fossil)\s*=([^=]*)")
 
 
-def with_all_living(tree: Tree) -> Tree:
+def with_all_living(tree: Tree, if_fossils: str = IF_FOSSILS) -> Tree:
     """The tree with every tip at age 0, if rounding explains the gaps."""
     gaps = tree.tip_ages
     widest = gaps.max()
@@ -41,7 +43,7 @@ def with_all_living(tree: Tree) -> Tree:
             f"The tree is not dated to the present (ultrametric): {counted(real.size, 'tip')} of "
             f"{tree.n_tips:,} fall short by more than rounding, with a root age of {tree.root_age:.6g}. "
             f"The worst: {_with_gaps(tree, real[np.argsort(-gaps[real], kind='stable')])}. "
-            f"{_likely_cause(tree)}"
+            f"{_likely_cause(tree, if_fossils)}"
         )
     return tree._with_tip_ages(np.zeros(tree.n_tips))
 
@@ -232,7 +234,7 @@ def _with_gaps(tree: Tree, tips: Iterable[int]) -> str:
     return listed(f"{tree.tip_name(tip)} ({tree.ages[tip]:.4g})" for tip in tips)
 
 
-def _likely_cause(tree: Tree) -> str:
+def _likely_cause(tree: Tree, if_fossils: str) -> str:
     gaps = tree.tip_ages / tree.root_age
     middle = np.median(gaps)
     at_middle = np.abs(gaps - middle) <= ROUNDING
@@ -240,7 +242,7 @@ def _likely_cause(tree: Tree) -> str:
         overshoot = listed(map(tree.tip_name, np.flatnonzero(gaps < middle - ROUNDING)))
         if overshoot:
             return f"Most tips end together, and these run past them: {overshoot}. Mend or drop them."
-    fossils = "If they are fossils, use a model with .fossils(), or drop them."
+    fossils = f"If they are fossils, {if_fossils}."
     if gaps.min() > 0:
         return f"No tip reaches the present. {fossils} If alive, use tree.with_present(youngest_age=0)."
     if gaps.max() <= MAX_DECLARED_GAP:

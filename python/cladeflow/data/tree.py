@@ -346,13 +346,17 @@ class Tree(Rebuilt, Saveable):
         """
         writing.write(self, path, format, annotations)
 
-    def dated(self, fossils: bool = False) -> Tree:
+    def dated(self, fossils: bool = False, *, if_fossils: str = dating.IF_FOSSILS) -> Tree:
         """The tree with rounding repaired, so that living tips are at exactly age 0.
 
         Only the edges of tips change. Without `fossils` a real gap is refused; with it, a tip that could be
         either living or fossil is. One-child nodes above the first split become the root edge.
+
+        Args:
+            if_fossils: What a refusal advises, where the tips that fall short may be fossils.
         """
-        return dating.from_first_split(dating.with_fossils(self) if fossils else dating.with_all_living(self))
+        repaired = dating.with_fossils(self) if fossils else dating.with_all_living(self, if_fossils)
+        return dating.from_first_split(repaired)
 
     def with_present(self, *, living: Iterable[str] | None = None, youngest_age: float | None = None) -> Tree:
         """The tree with the present fixed, for trees with fossils.

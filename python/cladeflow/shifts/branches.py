@@ -8,13 +8,7 @@ def splitting_tree(tree: Tree) -> Tree:
     """The tree with its rounding repaired and no one-child nodes, so that each branch has its own clade."""
     if tree.n_tips < 2:
         raise InputError("Rate shifts need a tree of two tips or more.")
-    try:
-        tree = tree.dated()
-    except InputError as error:
-        raise InputError(
-            "Rate shifts need every tip to be living, since neither of their models has a rate at which "
-            f"fossils are found. {str(error).replace('use a model with .fossils(), or ', '')}"
-        ) from None
+    tree = tree.dated(if_fossils="drop them: no model of rate shifts has a rate at which fossils are found")
     if (tree.daughter_counts() == 1).any():
         tree = tree.keep_tips(tree.tip_names)
     if tree.root_age == 0:
