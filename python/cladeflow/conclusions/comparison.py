@@ -66,12 +66,12 @@ class Comparison(Cached, Historic, Saveable):
             raise InputError(f"No model here is named {name!r}. They are: {listed(self.fits, 20)}.")
         return self.fits[name]
 
-    def _sources(self, draws: int) -> tuple[Source, ...]:
+    def history_sources(self, draws: int) -> tuple[Source, ...]:
         weights = {name: weight for name, weight in self.weights.items() if weight > _NEGLIGIBLE}
         return tuple(
             source.times(weight / sum(weights.values()))
             for name, weight in weights.items()
-            for source in self.fits[name]._sources(draws)
+            for source in self.fits[name].history_sources(draws)
         )
 
     def ancestral_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
@@ -224,7 +224,7 @@ class Comparison(Cached, Historic, Saveable):
                 "Weights are not a test. cf.dependence_test says how often a neutral trait does as well."
             )
         own = (note for note in self.best.notes if not note.startswith("Only one start"))
-        return notes + [note if note in self.best._cautions else f"{self.best_name}: {note}" for note in own]
+        return notes + [note if note in self.best.cautions else f"{self.best_name}: {note}" for note in own]
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values, as `cladeflow compare --json` prints it."""

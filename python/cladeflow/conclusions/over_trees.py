@@ -57,7 +57,7 @@ class TreeComparisons(Cached, OverTrees, Saveable):
         return float(np.mean([each.dependence_weight for each in self.comparisons.values()]))
 
     @property
-    def _by_tree(self) -> Collection[Comparison]:
+    def by_tree(self) -> Collection[Comparison]:
         return self.comparisons.values()
 
     @property

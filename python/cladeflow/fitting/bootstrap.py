@@ -149,7 +149,7 @@ class Bootstrap(Saveable):
         rows = self.interval_rows(None, level).items()
         if biased := [name for name, (estimate, lower, upper) in rows if not lower <= estimate <= upper]:
             notes.append(f"Replicates nearly all fall to one side of {checks.listing(biased)}: it is biased.")
-        return [*notes, *self.fit._cautions]
+        return [*notes, *self.fit.cautions]
 
     def to_dict(self, quantities: Asked = None, level: float = 0.95) -> dict[str, Any]:
         """The result as plain values, as `cladeflow bootstrap --json` prints it."""

@@ -57,7 +57,7 @@ class Estimate(Saveable):
         raise NotImplementedError
 
     @property
-    def _cautions(self) -> tuple[str, ...]:
+    def cautions(self) -> tuple[str, ...]:
         """That the data are small or lopsided."""
         raise NotImplementedError
 

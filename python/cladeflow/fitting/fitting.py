@@ -78,7 +78,7 @@ class Fit(Estimate, Historic):
         return self.tree.n_tips
 
     @property
-    def _cautions(self) -> tuple[str, ...]:
+    def cautions(self) -> tuple[str, ...]:
         return cautions(self.n_tips, self.data)
 
     @property
@@ -86,7 +86,7 @@ class Fit(Estimate, Historic):
         """The tips that were taken as fossils."""
         return self.tree.fossil_names() if self.model.has_fossils else []
 
-    def _sources(self, draws: int) -> tuple[Source, ...]:
+    def history_sources(self, draws: int) -> tuple[Source, ...]:
         return (Source.at(self.likelihood, [self.x]),)
 
     def pulled_speciation(self, ages: ArrayLike | None = None) -> pd.DataFrame:

@@ -47,7 +47,7 @@ class JointFit(Estimate):
         return sum(inputs["tree"].n_tips for inputs in self.clades.values())
 
     @property
-    def _cautions(self) -> tuple[str, ...]:
+    def cautions(self) -> tuple[str, ...]:
         return cautions(self.n_tips, *(inputs["traits"] for inputs in self.clades.values()))
 
     @property

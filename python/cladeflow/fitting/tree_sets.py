@@ -73,7 +73,7 @@ class TreeFits(Cached, OverTrees, Saveable):
 
     def interval_rows(self, quantities: Asked, level: float) -> dict[str, tuple[float, float, float]]:
         """As `intervals`, in a plain dict."""
-        fits = self._by_tree
+        fits = self.by_tree
         asked = labelled(quantities, self.names)
         each = np.array([[*fit.interval_rows(asked, "wald", level).values()] for fit in fits])
         pooled = {}
@@ -107,7 +107,7 @@ class TreeFits(Cached, OverTrees, Saveable):
 
     def to_dict(self, rows: summary.Rows | None = None) -> dict[str, Any]:
         """The result as plain values. `loglik` and `params` are means over the trees."""
-        fits = self._by_tree
+        fits = self.by_tree
         return {
             "model": self._first.model.title,
             "loglik": float(np.mean([fit.loglik for fit in fits])),
@@ -124,7 +124,7 @@ class TreeFits(Cached, OverTrees, Saveable):
         }
 
     @property
-    def _by_tree(self) -> Collection[Fit]:
+    def by_tree(self) -> Collection[Fit]:
         """Those that converged, if any did."""
         return [fit for fit in self.fits.values() if fit.converged] or self.fits.values()
 

@@ -25,51 +25,52 @@ if TYPE_CHECKING:
 class Historic:
     """Gives a result its history, and the commonest questions to that."""
 
-    def _sources(self, draws: int) -> tuple[Source, ...]:
+    def history_sources(self, draws: int) -> tuple[Source, ...]:
         """With weights that sum to 1. A posterior gives at most this many draws."""
         raise InputError("A result on a set of trees cannot be averaged with others. Take its own history().")
 
     def history(self, *, draws: int = DRAWS, threads: int | None = None) -> History:
         """States, rates and events on the tree. A posterior is averaged over `draws` evenly spaced draws."""
-        return History(self._sources(checks.whole_number(draws, "draws", 1)), threads)
+        return History(self.history_sources(checks.whole_number(draws, "draws", 1)), threads)
 
     @cached_property
-    def _history(self) -> History:
+    def default_history(self) -> History:
+        """`history()`, made once, so that tables and plots share its work."""
         return self.history()
 
     def ancestral_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """By node, tips included: the chance of each state. `hidden=False` sums over hidden classes."""
-        return self._history.ancestral_states(hidden=hidden)
+        return self.default_history.ancestral_states(hidden=hidden)
 
     def ancestral_values(self) -> pd.DataFrame:
         """By node, tips included: a continuous trait's `mean` and `sd`, with a normal 95% interval."""
-        return self._history.ancestral_values()
+        return self.default_history.ancestral_values()
 
     @property
     def tip_rates(self) -> pd.DataFrame:
         """By tip name: the mean of `birth`, `death` and `net` at the tip, each with its `_sd`."""
-        return self._history.tip_rates
+        return self.default_history.tip_rates
 
     @property
     def branch_rates(self) -> pd.DataFrame:
         """By the node below each branch: the same rates, averaged along the branch."""
-        return self._history.branch_rates
+        return self.default_history.branch_rates
 
     def rates_through_time(
         self, clade: int | Iterable[str] | None = None, points: int = through_time.POINTS
     ) -> pd.DataFrame:
         """By age: the mean rates of a clade's lineages, with 95% intervals. By default the whole tree's."""
-        return self._history.rates_through_time(clade, points)
+        return self.default_history.rates_through_time(clade, points)
 
     def event_counts(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """The expected count of each event on the lineages of the tree."""
-        return self._history.event_counts(hidden=hidden)
+        return self.default_history.event_counts(hidden=hidden)
 
     def stochastic_maps(
         self, count: int = 100, *, seed: int | None = None, hidden: bool | None = None
     ) -> StochasticMaps:
         """Whole histories of the state, drawn at random given the data."""
-        return self._history.stochastic_maps(count, seed=seed, hidden=hidden)
+        return self.default_history.stochastic_maps(count, seed=seed, hidden=hidden)
 
 
 def history(
@@ -111,7 +112,9 @@ def history(
     if not total:
         raise InputError("At least one fit needs a weight above 0.")
     draws = checks.whole_number(draws, "draws", 1)
-    sources = [each.times(weight / total) for weight, fit in pairs if weight for each in fit._sources(draws)]
+    sources = [
+        each.times(weight / total) for weight, fit in pairs if weight for each in fit.history_sources(draws)
+    ]
     return History(tuple(sources), threads)
 
 

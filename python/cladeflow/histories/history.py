@@ -69,7 +69,7 @@ class History(Cached, Saveable):
     def support(self) -> pd.Series[float]:
         """By node: the share of a set's trees that have its clade. Where none has, the tables hold NaN."""
         weights = [source.weights.sum() for source in self.sources]
-        shares = np.average(np.array(self._nodes) >= 0, axis=0, weights=weights)
+        shares = np.average(np.array(self.source_nodes) >= 0, axis=0, weights=weights)
         return _by_node(shares[:, None], ["support"])["support"]
 
     @cached_property
@@ -77,7 +77,8 @@ class History(Cached, Saveable):
         return SharedClades(self.tree)
 
     @cached_property
-    def _nodes(self) -> list[np.ndarray]:
+    def source_nodes(self) -> list[np.ndarray]:
+        """For each source, by node of `tree`: the node of its own tree with the same clade, or else -1."""
         return [self._clades.nodes_in(source.likelihood.tree) for source in self.sources]
 
     def ancestral_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
@@ -213,7 +214,7 @@ class History(Cached, Saveable):
     def _mean(self, table_of: TableOf) -> np.ndarray:
         """The weighted mean of a table by node."""
         if self.target is not None:
-            pairs = zip(self.sources, self._nodes, strict=True)
+            pairs = zip(self.sources, self.source_nodes, strict=True)
             return pooled((source.weights.sum(), source.sum(table_of), nodes) for source, nodes in pairs)
         return reduce(iadd, (source.sum(table_of) for source in self.sources))
 

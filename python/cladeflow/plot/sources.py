@@ -27,7 +27,7 @@ _STATES = ("state", "hidden")
 
 def tree_of(source: Any) -> Tree:
     if isinstance(source, OverTrees):
-        return source._history.tree
+        return source.default_history.tree
     if isinstance(tree := getattr(source, "tree", source), Tree):
         return tree
     if isinstance(source, Saveable):
@@ -36,9 +36,9 @@ def tree_of(source: Any) -> Tree:
 
 
 def history_of(source: Any) -> History | None:
-    return (
-        source._history if isinstance(source, Historic) else source if isinstance(source, History) else None
-    )
+    if isinstance(source, Historic):
+        return source.default_history
+    return source if isinstance(source, History) else None
 
 
 def tips_of(source: Any) -> TipData | None:
@@ -48,7 +48,7 @@ def tips_of(source: Any) -> TipData | None:
         return None
     if history is None or history.target is None:
         return data
-    tips = history._nodes[0][: history.tree.n_tips]
+    tips = history.source_nodes[0][: history.tree.n_tips]
     return replace(data, kinds=data.kinds[tips]) if (tips >= 0).all() else None
 
 

@@ -31,7 +31,7 @@ def lineages(source: Any, *, ax: Axes | None = None, **line: Any) -> Axes:
         line: Matplotlib's options for the line, such as `color` and `label`.
     """
     if isinstance(source, OverTrees):
-        source = list(source._by_tree)
+        source = list(source.by_tree)
     trees = [tree_of(each) for each in source] if isinstance(source, Sequence) else [tree_of(source)]
     if not trees:
         raise InputError("There is no tree to draw: the list is empty.")

@@ -183,7 +183,7 @@ class Posterior(Sampled, Historic):
     def column(self, name: str) -> Array:
         return self.chains.stacked(name).ravel()
 
-    def _sources(self, draws: int) -> tuple[Source, ...]:
+    def history_sources(self, draws: int) -> tuple[Source, ...]:
         rows = np.column_stack([self.column(name) for name in self.likelihood.names])
         kept = min(draws, len(rows))
         return (Source.at(self.likelihood, rows[np.arange(kept) * len(rows) // kept]),)

@@ -33,7 +33,7 @@ class PosteriorSet(Sampled, OverTrees):
     seed: int
 
     @property
-    def _by_tree(self) -> Collection[Posterior]:
+    def by_tree(self) -> Collection[Posterior]:
         return self.posteriors.values()
 
     @property

@@ -194,4 +194,6 @@ def _files(report: Report) -> Iterator[Element]:
         if frame is not None
     ]
     about = "the tree with averaged states and rates, for FigTree and ggtree"
-    yield bullets([*links, download("tree.nex", about, partial(comparison._history.write, hidden=False))])
+    yield bullets(
+        [*links, download("tree.nex", about, partial(comparison.default_history.write, hidden=False))]
+    )

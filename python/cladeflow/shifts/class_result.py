@@ -242,7 +242,7 @@ class RateShifts(RateTables, Historic):
     def _source(self) -> Source:
         return _source(self.tree, self.fractions, self.classes)
 
-    def _sources(self, draws: int) -> tuple[Source, ...]:
+    def history_sources(self, draws: int) -> tuple[Source, ...]:
         return (self._source,)
 
     def _any_shift(self) -> tuple[float, bool]:
