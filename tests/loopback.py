@@ -40,6 +40,7 @@ def loopback_cluster(workers):
         file = Path(folder, "scheduler.json")
         scheduler = stack.enter_context(_dask("scheduler", "--port", "0", "--scheduler-file", file))
         options = ["--scheduler-file", file, "--nthreads", "1", "--no-nanny", "--local-directory", folder]
+        options += ["--memory-limit", "0"]  # The default share is small on a machine with many cores.
         started = [stack.enter_context(_dask("worker", *options)) for _ in range(workers)]
         deadline = time.monotonic() + PATIENCE
         while not (file.exists() and file.read_text().endswith("}")):

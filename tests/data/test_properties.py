@@ -7,10 +7,16 @@ import cladeflow as cf
 import numpy as np
 import pytest
 from cladeflow.data import match_values
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-repeatable = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+repeatable = settings(
+    max_examples=150,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 words = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=6)
 marks = st.sampled_from([*"(),:;[]'\" \t\r\n=*|é0", "-1", "1e999", "nan", "end;", "tree", "translate", ""])
 

@@ -3,6 +3,7 @@
 import pickle
 from concurrent.futures import ProcessPoolExecutor
 from math import exp
+from multiprocessing import get_context
 from pathlib import Path
 
 import cladeflow as cf
@@ -62,7 +63,7 @@ def test_a_model_with_a_lambda_pickles(model, tree, traits):
 def test_a_lambda_gives_one_fit_on_threads_in_processes_and_from_a_file(tree, traits):
     model = WITH_LAMBDAS["own"]
     fit = cf.fit(model, tree, traits, starts=2, seed=1, threads=2)
-    with ProcessPoolExecutor(1) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         assert cf.fit(model, tree, traits, starts=2, seed=1, executor=pool).params == fit.params
         assert pool.submit(cf.fit, model, tree, traits, starts=2, seed=1).result().params == fit.params
     fit.save("fit.cladeflow")

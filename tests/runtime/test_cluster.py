@@ -3,13 +3,14 @@ import json
 import os
 import signal
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from analyses import ANALYSES, digest, fitted, unbroken
 from cladeflow.runtime import Failure, run_tasks, thread_count
 from commands import invoke
-from loopback import loopback_cluster
+from loopback import PATIENCE, loopback_cluster
 
 
 @pytest.fixture(scope="module")
@@ -18,9 +19,13 @@ def cluster():
         yield started
 
 
-def test_shared_data_reach_each_worker_once(cluster):
+def test_shared_data_reach_each_worker_once(cluster, tmp_path):
     def task(shared, item):
-        time.sleep(0.02)
+        # Dask hands tasks to the second worker only while the first is busy.
+        (tmp_path / str(os.getpid())).touch()
+        deadline = time.monotonic() + PATIENCE / 40
+        while len(os.listdir(tmp_path)) < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
         shared["seen"].append(item)
         return os.getpid(), len(shared["seen"]), thread_count()
 
@@ -73,16 +78,23 @@ def test_the_command_line_reaches_the_scheduler(cluster, tmp_path):
     assert record["intervals"] == unbroken("bootstrap").to_dict()["intervals"]
 
 
-def test_a_killed_worker_loses_no_result(cluster):
-    def die_at_the_fourth_task():
+def test_a_killed_worker_loses_no_result(cluster, tmp_path):
+    def doom_the_first_to_reach_its_fourth_task():
         from cladeflow.runtime.job import Job
 
         run, calls = Job.run, itertools.count(1)
-        Job.run = lambda *task: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 4 else run(*task)
 
-    victim = cluster.workers[0]
-    (address,) = [address for address, pid in cluster.client.run(os.getpid).items() if pid == victim.pid]
-    cluster.client.run(die_at_the_fourth_task, workers=[address])
+        def run_or_die(*task):
+            if next(calls) == 4:
+                with suppress(FileExistsError):
+                    (tmp_path / "victim").symlink_to(str(os.getpid()))
+                    os.kill(os.getpid(), signal.SIGKILL)
+            return run(*task)
+
+        Job.run = run_or_die
+
+    cluster.client.run(doom_the_first_to_reach_its_fourth_task)
     result = fitted().bootstrap(30, seed=1, executor=cluster.client)
-    assert victim.wait(10) == -signal.SIGKILL
+    (victim,) = [worker for worker in cluster.workers if str(worker.pid) == os.readlink(tmp_path / "victim")]
+    assert victim.wait(PATIENCE) == -signal.SIGKILL
     assert result.replicates.equals(fitted().bootstrap(30, seed=1).replicates)

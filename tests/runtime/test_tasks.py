@@ -1,4 +1,3 @@
-import gc
 import multiprocessing
 import os
 import signal
@@ -17,8 +16,11 @@ from cladeflow.runtime import (
     resolve_seed,
     run_tasks,
     split_failures,
+    tasks,
     thread_count,
 )
+
+PATIENCE = 120
 
 
 def processes(workers):
@@ -56,16 +58,16 @@ def test_when_every_task_fails_the_cause_is_raised():
 
 
 @pytest.mark.parametrize(
-    ("threads", "tasks", "share"), [(4, 1, 4), (4, 2, 2), (4, 3, 1), (4, 9, 1), (1, 2, 1)]
+    ("threads", "count", "share"), [(4, 1, 4), (4, 2, 2), (4, 3, 1), (4, 9, 1), (1, 2, 1)]
 )
-def test_tasks_divide_the_threads(threads, tasks, share):
-    shares = run_tasks(lambda *_: (thread_count(), thread_count(8)), range(tasks), threads=threads)
-    assert shares == [(share, share)] * tasks
+def test_tasks_divide_the_threads(threads, count, share):
+    shares = run_tasks(lambda *_: (thread_count(), thread_count(8)), range(count), threads=threads)
+    assert shares == [(share, share)] * count
     assert thread_count(8) == 8
 
 
 def test_tasks_run_at_the_same_time():
-    barrier = threading.Barrier(3, timeout=20)
+    barrier = threading.Barrier(3, timeout=PATIENCE)
     assert sorted(run_tasks(lambda *_: barrier.wait(), range(3), threads=3)) == [0, 1, 2]
 
 
@@ -100,17 +102,24 @@ def test_a_dead_worker_process_keeps_the_results_so_far():
 
 
 @pytest.mark.parametrize("nested", [False, True])
-def test_ctrl_c_ends_running_tasks_and_starts_no_more(nested):
-    started, ended = [], []
-    gc.collect()  # Python itself loses a Ctrl-C that lands in a finaliser.
+def test_ctrl_c_ends_running_tasks_and_starts_no_more(nested, monkeypatch):
+    started, ended, drain = [], [], tasks.drain
+    both_at_work = threading.Barrier(3, timeout=PATIENCE)
+
+    def press_and_drain(queue):
+        """From another thread, the signal could land in a finaliser, where Python drops it."""
+        monkeypatch.setattr(tasks, "drain", drain)
+        both_at_work.wait()
+        signal.raise_signal(signal.SIGINT)
+        return drain(queue)
+
+    monkeypatch.setattr(tasks, "drain", press_and_drain)
+    monkeypatch.setattr(tasks, "GRACE", PATIENCE)
 
     def endless(shared, item):
         started.append(item)
         try:
-            if item == 0 and len(started) <= 2:
-                shared.wait(20)
-                signal.raise_signal(signal.SIGINT)
-            shared.set()
+            both_at_work.wait()
             while True:
                 time.sleep(0.001)
                 raise_if_cancelled()
@@ -118,12 +127,10 @@ def test_ctrl_c_ends_running_tasks_and_starts_no_more(nested):
             ended.append(item)
 
     def outer(shared, item):
-        return run_tasks(endless, range(item * 100, item * 100 + 50), shared=shared)
+        return run_tasks(endless, range(item * 100, item * 100 + 50))
 
     with pytest.raises(KeyboardInterrupt):
-        run_tasks(
-            outer if nested else endless, range(2 if nested else 50), shared=threading.Event(), threads=2
-        )
+        run_tasks(outer if nested else endless, range(2 if nested else 50), threads=2)
     assert len(started) == 2
     assert sorted(started) == sorted(ended)
     assert run_tasks(lambda _, item: item, range(3), threads=2) == [0, 1, 2]

@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import cladeflow as cf
 import numpy as np
@@ -119,7 +120,7 @@ def test_recorded_likelihoods_are_those_of_the_recorded_states(varying_sample):
 def test_threads_and_executors_change_no_draw(radiation):
     options = {"sampling": 1, "chains": 2, "seed": 5}
     serial = cf.sample_regimes(radiation, threads=1, **options)
-    with ProcessPoolExecutor(2) as pool:
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         pd.testing.assert_frame_equal(
             cf.sample_regimes(radiation, executor=pool, **options).events, serial.events
         )
