@@ -1,7 +1,8 @@
 from . import plot as plot
 from ._core import __version__ as __version__
-from .conclusions.adequacy import Adequacy as Adequacy
 from .conclusions.adequacy import adequacy as adequacy
+from .conclusions.adequacy_result import Adequacy as Adequacy
+from .conclusions.adequacy_result import JointAdequacy as JointAdequacy
 from .conclusions.compare import compare as compare
 from .conclusions.comparison import Comparison as Comparison
 from .conclusions.dependence import DependenceTest as DependenceTest

@@ -1,9 +1,11 @@
+import json
 import math
 
 import cladeflow as cf
 import numpy as np
 import pytest
 from cladeflow.conclusions.clades import Clades, gamma, imbalance
+from commands import run
 
 BISSE = cf.BiSSE(["a", "b"], sampling=1)
 LADDER = cf.Tree.from_newick("(((a:1,b:1):1,c:2):2,d:4);")
@@ -49,3 +51,38 @@ def test_a_trait_alone_is_checked_on_its_own_tree(dependent):
     assert list(result.table.index) == ["frequency[b]", "scatter"] and "more clustered" in repr(result)
     with pytest.raises(cf.InputError, match="Mk takes the tree"):
         _ = result.lineages
+
+
+def test_each_replicate_of_a_posterior_has_its_own_draw(tmp_path):
+    # With no split below the root's, a tip leaves the root's state with a chance that is known for each draw.
+    tree = cf.Tree.from_newick(f"({','.join(f't{tip}:1' for tip in range(400))});")
+    traits = dict.fromkeys(tree.tip_names[:9], "a") | {"t9": "b"}
+    model = cf.Mk(["a", "b"]).fix({"transition[b->a]": 0})
+    posterior = cf.sample(model, tree, traits, chains=1, ess=100, seed=1)
+    posterior.save(tmp_path / "posterior")
+    result = cf.adequacy(posterior, 400, seed=1)
+    rates = posterior.draws.to_numpy()[np.arange(400) * len(posterior.draws) // 400, 0]
+    chances, found = -np.expm1(-rates), result.replicates["frequency[b]"]
+    slope, _ = np.polyfit(chances, found, 1)
+    assert slope == pytest.approx(1, abs=0.3) and found.mean() == pytest.approx(chances.mean(), abs=0.02)
+    printed = run(["adequacy", tmp_path / "posterior", "-n", 400, "--seed", 1]).stdout
+    assert "400 posterior predictive replicates" in printed and printed.split() == repr(result).split()
+
+
+def test_a_joint_fit_fails_on_the_clade_that_the_shared_rate_does_not_suit(tmp_path):
+    model, clades = cf.Mk(["a", "b"]).tie("transition[*]"), {}
+    for name, tips, rate in (("large", 1500, 0.02), ("restless", 60, 5)):
+        tree = cf.simulate(cf.Process(["x"], birth=1), tips=tips, seed=1).tree
+        traits = cf.simulate(cf.Process(["a", "b"], transitions=rate), tree, seed=1).traits
+        clades[name] = cf.Likelihood(model, tree, traits)
+    joint = cf.fit_jointly(clades, shared="*", starts=1, seed=1)
+    result = cf.adequacy(joint, 99, seed=1, checkpoint=tmp_path / "run")
+    assert result.table.loc[("restless", "scatter"), "p_value"] == 0.02
+    assert any(misfit.startswith("restless: States are less clustered") for misfit in result.misfits)
+    assert result.clades["large"].table.loc["scatter", "median"] < 0.2
+    joint.save(tmp_path / "joint")
+    asked = ["adequacy", tmp_path / "joint", "-n", 99, "--seed", 1, "--threads", 1, "--save", tmp_path / "x"]
+    assert json.loads(run([*asked, "--json"]).stdout) == result.to_dict()
+    assert repr(cf.load(tmp_path / "x")) == repr(result)
+    run(["plot", tmp_path / "x", "-o", tmp_path / "x.svg"])
+    assert "restless" in (tmp_path / "x.svg").read_text()

@@ -18,7 +18,8 @@ from . import options, scripts
 def command(file: Path, as_json: bool, save: Path | None, overwrite: bool, **given: Any) -> None:
     """Simulate from a fit, and show where the real tree and traits fall among the replicates.
 
-    FILE is from `cladeflow fit --save`, or from `compare` or `report`, whose best fit is taken.
+    FILE was saved with --save by fit, joint or sample, or by compare or report, whose best fit is taken. A
+    joint fit is checked clade by clade. Under a posterior, each replicate has a draw of its own.
     """
     from ..conclusions.adequacy import adequacy
     from ..conclusions.comparison import Comparison

@@ -16,6 +16,7 @@ _USUAL = {
     "Comparison": "comparison",
     "DependenceTest": "dependence-test",
     "Adequacy": "adequacy",
+    "JointAdequacy": "adequacy",
     "Posterior": "posterior",
     "PosteriorSet": "posterior",
     "Bootstrap": "estimates",

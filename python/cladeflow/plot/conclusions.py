@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from ..conclusions.adequacy import Adequacy
+from ..conclusions.adequacy_result import Adequacy, JointAdequacy
 from ..conclusions.comparison import CRITERIA, Comparison
 from ..conclusions.dependence import DependenceTest
 from ..errors import InputError
@@ -69,10 +69,25 @@ def dependence_test(test: DependenceTest, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def adequacy(result: Adequacy, *, ax: Any = None) -> list[Axes]:
-    """A panel for each statistic, with the real data among the replicates."""
-    _expect(result, Adequacy, "adequacy")
-    panels = style.panels(ax, len(result.values), (2.5, 2.1))
+def adequacy(result: Adequacy | JointAdequacy, *, ax: Any = None) -> list[Axes]:
+    """A panel for each statistic, and each clade of a joint fit, with the real data among the replicates."""
+    is_joint = isinstance(result, JointAdequacy)
+    _expect(result, JointAdequacy if is_joint else Adequacy, "adequacy")
+    clades = result.clades if isinstance(result, JointAdequacy) else {"": result}
+    counts = [len(each.values) for each in clades.values()]
+    panels = style.panels(ax, sum(counts), (2.5, 2.1), min(max(counts), 5) if is_joint else 3)
+    for (clade, each), count, end in zip(clades.items(), counts, np.cumsum(counts), strict=True):
+        key = _statistics(each, panels[end - count : end])
+        for panel in panels[end - count : end]:
+            panel.set_title(style.shown(clade, 18), loc="left", size="small", **style.LITERAL)
+    # The clade's name stands where the key would.
+    place = {"loc": "lower left", "bbox_to_anchor": (0, 1.12), "ncols": 2} if is_joint else style.ABOVE
+    style.legend(panels[0], key, **place)
+    return panels
+
+
+def _statistics(result: Adequacy, panels: list[Axes]) -> dict[str, Artist]:
+    """Draws one in each panel, and gives the entries of a key."""
     for panel, (name, values), p_value in zip(
         panels, result.values.items(), result.table["p_value"], strict=True
     ):
@@ -93,8 +108,7 @@ def adequacy(result: Adequacy, *, ax: Any = None) -> list[Axes]:
         panel.set_title(
             f"p = {p_value:.2g}", loc="right", size="small", weight="bold" if p_value <= 0.05 else None
         )
-    style.legend(panels[0], {"Observed": line, "Simulated": bars}, **style.ABOVE)
-    return panels
+    return {"Observed": line, "Simulated": bars}
 
 
 def _among(ax: Axes, simulated: np.ndarray, observed: float, edges: np.ndarray) -> tuple[Artist, Artist]:

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from .._core import __version__
-from ..conclusions.adequacy import FEWEST, Adequacy, adequacy
+from ..conclusions.adequacy import FEWEST, adequacy
+from ..conclusions.adequacy_result import Adequacy
 from ..conclusions.compare import Entries, compare
 from ..conclusions.comparison import Comparison
 from ..conclusions.dependence import DependenceTest, dependence_test

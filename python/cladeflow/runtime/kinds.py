@@ -7,7 +7,8 @@ import pkgutil
 from typing import Any
 
 KINDS = {
-    "Adequacy": "conclusions.adequacy:Adequacy",
+    "Adequacy": "conclusions.adequacy_result:Adequacy",
+    "JointAdequacy": "conclusions.adequacy_result:JointAdequacy",
     "Comparison": "conclusions.comparison:Comparison",
     "DependenceTest": "conclusions.dependence:DependenceTest",
     "Nesting": "conclusions.ladder:Nesting",
