@@ -249,7 +249,7 @@ class History:
         self,
         x: ArrayLike,
         threads: int,
-        counts: str | None = None,
+        by_branch: bool = False,
         members: NDArray[np.bool_] | None = None,
         ages: ArrayLike = ...,
         feet: int = 0,

@@ -63,14 +63,14 @@ impl PyHistory {
         events.collect()
     }
 
-    #[pyo3(signature = (x, threads, counts=None, members=None, ages=Vec::new(), feet=0))]
+    #[pyo3(signature = (x, threads, by_branch=false, members=None, ages=Vec::new(), feet=0))]
     #[expect(clippy::too_many_arguments)]
     fn expected<'py>(
         &self,
         py: Python<'py>,
         x: Vec<f64>,
         threads: usize,
-        counts: Option<&str>,
+        by_branch: bool,
         members: Option<PyReadonlyArray1<bool>>,
         ages: Vec<f64>,
         feet: usize,
@@ -79,12 +79,7 @@ impl PyHistory {
         if members.as_ref().is_some_and(|members| members.len() != nodes) || !ages.is_sorted() {
             return Err(PyValueError::new_err("each node is a member or not, and ages go in order"));
         }
-        let (counts, rows) = match counts {
-            None => (Counts::None, 1),
-            Some("total") => (Counts::Total, 1),
-            Some("by branch") => (Counts::ByBranch, nodes),
-            Some(name) => return Err(PyValueError::new_err(format!("no option is named {name}"))),
-        };
+        let (counts, rows) = if by_branch { (Counts::ByBranch, nodes) } else { (Counts::None, 1) };
         let (lineages, events) = (self.lineages(), &self.events);
         let reader = Expected {
             lineages,

@@ -72,7 +72,7 @@ def check_against_plain(case, monkeypatch):
 
 def check_maps(case):
     likelihood, history = history_of(case)
-    maps, found = history.maps(ONES, 1, 0, MAPS, 1), history.expected(ONES, 1, "by branch")
+    maps, found = history.maps(ONES, 1, 0, MAPS, 1), history.expected(ONES, 1, by_branch=True)
     events, (nodes, states) = history.events(), found["shares"].shape
     counted = found["shares"].any(axis=1)
     assert history.counts(ONES, 1) == pytest.approx(found["counts"].sum(axis=0), rel=1e-5, abs=1e-7)
@@ -133,5 +133,9 @@ def test_maps_under_extreme_rates(features):
 
 def test_threads_change_no_digit():
     history = history_of(possible(MIXTURES[0], tips=300, extreme=False))[1]
-    for work in (lambda n: history.maps(ONES, 1, 0, 4, n), lambda n: history.expected(ONES, n, "total")):
+    for work in (
+        lambda n: history.maps(ONES, 1, 0, 4, n),
+        lambda n: history.expected(ONES, n, by_branch=True),
+        lambda n: history.counts(ONES, n),
+    ):
         np.testing.assert_equal(work(1), work(3))

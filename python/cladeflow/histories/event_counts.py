@@ -74,7 +74,7 @@ def count_by_branch(
     columns = _Columns(sources, names, hidden)
 
     def counts(source: Source, x: np.ndarray) -> np.ndarray:
-        return columns.gather(source, source.cores[0].expected(x, threads, "by branch")["counts"])
+        return columns.gather(source, source.cores[0].expected(x, threads, by_branch=True)["counts"])
 
     return mean_of(counts), columns.labels
 
