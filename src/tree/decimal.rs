@@ -5,14 +5,38 @@
 
 use std::hint::select_unpredictable;
 
+pub const ROOM: usize = 40;
 const USUAL: std::ops::Range<f64> = 1e-5..1e7;
-const POWERS_OF_FIVE: [u64; 21] = {
-    let (mut powers, mut exponent) = ([1; 21], 1);
-    while exponent < powers.len() {
-        powers[exponent] = 5 * powers[exponent - 1];
-        exponent += 1;
+
+/// For the numbers `mantissa / 2^bits` of one exponent, whose neighbours are `1 / 2^bits` away.
+#[derive(Clone, Copy)]
+struct Scale {
+    /// Decimals with this many places, `bits * log10(2)`, lie further apart than the neighbours. So at most one
+    /// of them reads back as a number, and if none does, one with another place will.
+    places: u8,
+    /// The gap between neighbours, in parts of `2^64` of the last place.
+    spacing: u64,
+    /// The bits of the mantissa that lie after the point.
+    fraction: u64,
+    /// What fills the places up to 16 digits.
+    padding: u64,
+}
+
+const FEWEST_BITS: usize = 29;
+static SCALES: [Scale; 41] = {
+    let (mut scales, mut index) = ([Scale { places: 0, spacing: 0, fraction: 0, padding: 0 }; 41], 0);
+    while index < scales.len() {
+        let bits = (FEWEST_BITS + index) as u32;
+        let places = (bits * 1233) >> 12;
+        scales[index] = Scale {
+            places: places as u8,
+            spacing: 5_u64.pow(places) << (64 + places - bits),
+            fraction: ((1_u128 << bits) - 1) as u64,
+            padding: 10_u64.pow(16_u32.saturating_sub(places)),
+        };
+        index += 1;
     }
-    powers
+    scales
 };
 
 /// The text of each number below 10,000, in four digits.
@@ -27,71 +51,94 @@ static FOUR_DIGITS: [[u8; 4]; 10_000] = {
     texts
 };
 
-/// A finite number with its digits worked out. Do that for many at once, and the processor overlaps them.
+/// Finite numbers with their digits worked out. Each step is a short loop over all, which the processor overlaps.
+pub struct Decimals<const N: usize> {
+    numbers: [f64; N],
+    layouts: [Layout; N],
+    /// The digits after the point and the leading zeros.
+    texts: [[[u8; 4]; 4]; N],
+}
+
 #[derive(Clone, Copy, Default)]
-pub struct Decimal {
-    number: f64,
-    /// Those after the point and the `leading` zeros, in fours.
-    digits: [u16; 4],
-    leading: u8,
-    /// The place of one more digit, if it is needed.
-    last_place: u8,
+struct Layout {
+    whole: u32,
+    /// After the point, and 0 if the number is unusual. One more digit follows, unless it is 0.
+    places: u8,
     last_digit: u8,
 }
 
-impl Decimal {
+impl<const N: usize> Decimals<N> {
     #[inline(always)]
-    pub fn new(number: f64) -> Self {
-        if !USUAL.contains(&number) {
-            return Self { number, ..Self::default() };
+    pub fn new(numbers: [f64; N]) -> Self {
+        let (mut layouts, mut digits) = ([Layout::default(); N], [0; N]);
+        for index in 0..N {
+            (layouts[index], digits[index]) = shortest(numbers[index]);
         }
-        // The number is `mantissa / 2^bits`, and its neighbours are `1 / 2^bits` away.
-        let (mantissa, bits) =
-            (number.to_bits() & ((1 << 52) - 1) | 1 << 52, 1075 - (number.to_bits() >> 52));
-        let fraction = mantissa & ((1 << bits.min(63)) - 1);
-        // Decimals with this many places, `bits * log10(2)`, lie further apart than that. So at most one of them
-        // reads back as the number, and if none does, one with another place will.
-        let places = ((bits * 1233) >> 12) as usize;
-        let (spacing, shift) = (POWERS_OF_FIVE[places], (bits as usize - places) % 64);
-        let (scaled, unit) = (u128::from(fraction) * u128::from(spacing), 1 << shift);
-        let (below, rest) = ((scaled >> shift) as u64, scaled as u64 & (unit - 1));
-        let (down_serves, up_serves) = (2 * rest < spacing, 2 * (unit - rest) < spacing);
-        let last_digit = u8::from(!(down_serves | up_serves)) * ((10 * rest + unit / 2) >> shift) as u8;
-
-        let padding = 16_usize.saturating_sub(places);
-        let digits = (below + u64::from(up_serves)) * (POWERS_OF_FIVE[padding] << padding);
-        let (high, low) = ((digits / 100_000_000) as u32, (digits % 100_000_000) as u32);
-        let digits = [high / 10_000, high % 10_000, low / 10_000, low % 10_000].map(|four| four as u16);
-        Self {
-            number,
-            digits,
-            leading: places.saturating_sub(16) as u8,
-            last_place: places as u8,
-            last_digit,
+        let mut texts = [[[0; 4]; 4]; N];
+        for (text, digits) in texts.iter_mut().zip(digits) {
+            let (high, low) = ((digits / 100_000_000) as u32, (digits % 100_000_000) as u32);
+            let fours = [high / 10_000, high % 10_000, low / 10_000, low % 10_000];
+            *text = fours.map(|four| FOUR_DIGITS[four as usize]);
         }
+        Self { numbers, layouts, texts }
     }
 
+    /// Returns the length of the text. The rest of the room is spoilt.
     #[inline(always)]
-    pub fn push_to(&self, text: &mut Vec<u8>) {
-        match self.number as u32 {
-            _ if self.last_place == 0 => {
-                return text.extend_from_slice(zmij::Buffer::new().format_finite(self.number).as_bytes());
-            }
-            whole @ 0..10 => text.push(b'0' + whole as u8),
-            whole => text.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes()),
-        }
-        let (point, leading, last) = (text.len(), usize::from(self.leading), usize::from(self.last_place));
-        text.extend_from_slice(b".0000000000000000000000000000000");
-        let after = &mut text[point + 1..];
-        let join = |digits: u128, &four: &u16| {
-            digits << 32 | u128::from(u32::from_le_bytes(FOUR_DIGITS[usize::from(four)]))
+    pub fn write(&self, index: usize, room: &mut [u8; ROOM]) -> usize {
+        let Layout { whole, places, last_digit } = self.layouts[index];
+        let mut copy = |text: &str| {
+            room[..text.len()].copy_from_slice(text.as_bytes());
+            text.len()
         };
-        let digits = self.digits.iter().rfold(0, join);
-        after[leading..][..16].copy_from_slice(&digits.to_le_bytes());
-        after[last] = b'0' + self.last_digit;
-        let zeros = (digits ^ u128::from_le_bytes([b'0'; 16]) | 1).leading_zeros() as usize / 8;
-        text.truncate(point + 1 + select_unpredictable(self.last_digit > 0, last + 1, leading + 16 - zeros));
+        // The remainders change nothing, but spare the checks of bounds.
+        let point = match whole {
+            _ if places == 0 => return copy(zmij::Buffer::new().format_finite(self.numbers[index])),
+            0..10 => {
+                room[0] = b'0' + whole as u8;
+                1
+            }
+            _ => copy(itoa::Buffer::new().format(whole)) % 8,
+        };
+        let (text, places) = (self.texts[index].as_flattened(), usize::from(places % 32));
+        let leading = places.saturating_sub(16);
+        room[point..][..8].copy_from_slice(b".0000000");
+        room[point + 1 + leading..][..16].copy_from_slice(text);
+        room[point + 1 + places] = b'0' + last_digit;
+        let text = u128::from_le_bytes(text.try_into().expect("four fours"));
+        let zeros = (text ^ u128::from_le_bytes([b'0'; 16]) | 1).leading_zeros() as usize / 8;
+        point + 1 + select_unpredictable(last_digit > 0, places + 1, leading + 16 - zeros)
     }
+}
+
+pub fn push_decimal(text: &mut Vec<u8>, number: f64) {
+    let mut room = [0; ROOM];
+    let length = Decimals::new([number]).write(0, &mut room);
+    text.extend_from_slice(&room[..length]);
+}
+
+/// Also the last 16 of the places, or all of them with zeros to follow.
+#[inline(always)]
+fn shortest(number: f64) -> (Layout, u64) {
+    let raw = number.to_bits();
+    if !(USUAL.start.to_bits()..USUAL.end.to_bits()).contains(&raw) {
+        return (Layout::default(), 0);
+    }
+    let (mantissa, bits) = (raw & ((1 << 52) - 1) | 1 << 52, 1075 - (raw >> 52) as usize);
+    let Scale { places, spacing, fraction, padding } = SCALES[bits - FEWEST_BITS];
+    let (below, rest) = wide_product(mantissa & fraction, spacing);
+    let (beyond, up_serves) = rest.overflowing_add(spacing / 2);
+    let (digit, remainder) = wide_product(rest, 10);
+    let last_digit = select_unpredictable(beyond < spacing, 0, digit + (remainder >> 63)) as u8;
+    let whole = (mantissa & !fraction).wrapping_shr(bits as u32) as u32;
+    (Layout { whole, places, last_digit }, (below + u64::from(up_serves)) * padding)
+}
+
+/// The high and the low half of a product.
+#[inline(always)]
+fn wide_product(one: u64, other: u64) -> (u64, u64) {
+    let product = u128::from(one) * u128::from(other);
+    ((product >> 64) as u64, product as u64)
 }
 
 #[cfg(test)]
@@ -111,7 +158,7 @@ mod tests {
         });
         for number in round.chain(drawn).flat_map(|number| [number.next_down(), number, number.next_up()]) {
             let mut text = Vec::new();
-            Decimal::new(number).push_to(&mut text);
+            push_decimal(&mut text, number);
             let text = String::from_utf8(text).unwrap();
             assert_eq!(text.parse(), Ok(number), "{text}");
             if USUAL.contains(&number) {

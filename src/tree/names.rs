@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
@@ -14,6 +15,10 @@ pub struct PackedNames {
 }
 
 impl PackedNames {
+    pub(super) fn with_capacity(names: usize, bytes: usize) -> Self {
+        Self { text: String::with_capacity(bytes), ends: Vec::with_capacity(names) }
+    }
+
     #[inline]
     pub fn push(&mut self, name: &str) {
         self.text.push_str(name);
@@ -30,8 +35,18 @@ impl PackedNames {
 
     #[inline]
     pub fn get(&self, index: usize) -> &str {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.text[start..self.ends[index]]
+        &self.text[self.span(index)]
+    }
+
+    /// All names, with nothing between them.
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Where a name lies in `text`.
+    #[inline]
+    pub(super) fn span(&self, index: usize) -> Range<usize> {
+        index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
@@ -167,6 +182,19 @@ impl Names {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Cow<'_, str>> {
         (0..self.len()).paced().map(|index| self.get(index))
+    }
+
+    /// The names that are flagged.
+    pub(super) fn kept(&self, flags: &[bool]) -> PackedNames {
+        let count = flags.iter().filter(|&&is_kept| is_kept).count();
+        let bytes = match self {
+            Self::Numbered(all) => count * (2 + all.ilog10() as usize),
+            Self::Given(names) => (names.text.len() / names.len() + 1) * count,
+        };
+        let mut kept = PackedNames::with_capacity(count, bytes);
+        let tips = (0..self.len()).paced().filter(|&tip| flags[tip]);
+        tips.for_each(|tip| kept.push(&self.get(tip)));
+        kept
     }
 
     /// The distinct texts, as they first appear, and the position of each text among those.

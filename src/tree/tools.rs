@@ -77,31 +77,32 @@ impl Tree {
             count += i32::from(is_kept);
             count - 1
         };
-        let numbers: Vec<i32> = kept.iter().paced().map(number).collect();
-        let nodes = || (0..self.n_nodes()).paced().filter(|&node| kept[node]);
+        let mut numbers: Vec<i32> = kept.iter().paced().map(number).collect();
+        let root = numbers.partition_point(|&number| number < count - 1);
+        let labels = self.labels().iter().filter(|&(node, _)| kept[node]);
+        let labels = labels.map(|(node, label)| (numbers[node] as usize, label)).collect();
         let is_ages = matches!(self.times(), Times::Ages { .. });
         let old_times = if is_ages { self.ages() } else { self.lengths() };
-        let count = count as usize;
-        let (mut parents, mut times) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        for node in nodes().take(count - 1) {
+        let mut times = Vec::with_capacity(count as usize);
+        for node in (0..root).paced().filter(|&node| kept[node]) {
             let (mut above, mut length) = (self.parents()[node] as usize, old_times[node]);
             while !kept[above] {
                 length += old_times[above];
                 above = self.parents()[above] as usize;
                 pace(above);
             }
-            parents.push(numbers[above]);
+            // Only numbers above this node are still needed, so the parents take the place of the others.
+            numbers[times.len()] = numbers[above];
             times.push(if is_ages { old_times[node] } else { length });
         }
-        let root = numbers.partition_point(|&number| number < count as i32 - 1);
-        let root_edge = if root == self.root() { self.root_edge() } else { 0.0 };
+        let mut parents = numbers;
+        parents.truncate(times.len());
         parents.push(NO_PARENT);
+        parents.shrink_to_fit();
+        let root_edge = if root == self.root() { self.root_edge() } else { 0.0 };
         times.push(if is_ages { old_times[root] } else { root_edge });
         let times = if is_ages { Times::Ages { ages: times, root_edge } } else { Times::Lengths(times) };
-        let names = nodes().take_while(|&node| node < self.n_tips()).map(|tip| self.names().get(tip));
-        let labels = self.labels().iter().filter(|&(node, _)| kept[node]);
-        let labels = labels.map(|(node, label)| (numbers[node] as usize, label)).collect();
-        Self::new(parents, times, Names::Given(names.collect()), labels)
+        Self::new(parents, times, Names::Given(self.names().kept(&kept[..self.n_tips()])), labels)
     }
 
     /// Joins random pairs of each polytomy's children, by new nodes of the same age, until two are left.

@@ -1,15 +1,20 @@
 //! Writing Newick and NEXUS, in pieces.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::decimal::Decimal;
+use super::decimal::{self, Decimals, push_decimal};
 use super::text::byte_set;
-use super::{Names, Tree};
+use super::{Names, PackedNames, Tree};
+use crate::pacing::Paced;
 
+/// A file takes text a third faster in whole multiples of this, which fill large pages of its cache.
 const PIECE: usize = 1 << 18;
 const BATCH: usize = 64;
+/// Most names, and most runs of opening brackets, are no longer.
+const SHORT: usize = 32;
 
 /// What FigTree and ggtree show at each node. Empty text, and numbers that are not finite, are left out.
 pub struct Annotation {
@@ -25,42 +30,48 @@ pub enum Values {
 
 impl Tree {
     /// `comment` has its brackets. It goes last, since some readers refuse one before the tree.
-    pub fn write_newick<E>(&self, comment: &str, sink: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
-        let mut output = Output { text: Vec::new(), sink };
-        self.write_nodes(&mut output, |text, node| {
+    pub fn write_newick<E>(
+        &self,
+        comment: &str,
+        mut sink: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let is_bare = |names: &PackedNames| {
+            !names.text().as_bytes().chunks(256).paced().any(|text| needs_quotes(text, &NEWICK_PUNCTUATION))
+        };
+        let bare = match self.names().as_ref() {
+            Names::Given(names) if self.labels().nodes.is_empty() && is_bare(names) => Some(names),
+            _ => None,
+        };
+        self.write_nodes(&mut sink, bare, |text, node| {
             if node < self.n_tips() {
                 push_tip(text, self.names(), node, &NEWICK_PUNCTUATION);
             } else if let Some(label) = self.labels().get(node) {
                 push_name(text, label, &NEWICK_PUNCTUATION);
             }
         })?;
-        output.finish(format!("{comment};").as_bytes())
+        sink(format!("{comment};").as_bytes())
     }
 
     pub fn write_nexus<E>(
         &self,
         comment: &str,
         annotations: &[Annotation],
-        sink: impl FnMut(&[u8]) -> Result<(), E>,
+        mut sink: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let start = format!("#NEXUS\n\nBEGIN TAXA;\n\tDIMENSIONS NTAX={};\n\tTAXLABELS", self.n_tips());
-        let mut output = Output { text: start.into_bytes(), sink };
-        for tip in 0..self.n_tips() {
-            let text = output.text()?;
+        sink(format!("#NEXUS\n\nBEGIN TAXA;\n\tDIMENSIONS NTAX={};\n\tTAXLABELS", self.n_tips()).as_bytes())?;
+        self.write_tips(&mut sink, |text, tip| {
             text.extend_from_slice(b"\n\t\t");
             push_tip(text, self.names(), tip, &NEXUS_PUNCTUATION);
-        }
-        output.text.extend_from_slice(b"\n\t;\nEND;\n\nBEGIN TREES;\n\tTRANSLATE");
-        for tip in 0..self.n_tips() {
-            let text = output.text()?;
+        })?;
+        sink(b"\n\t;\nEND;\n\nBEGIN TREES;\n\tTRANSLATE")?;
+        self.write_tips(&mut sink, |text, tip| {
             text.extend_from_slice(if tip == 0 { b"\n\t\t" } else { b",\n\t\t" });
             push_number(text, tip + 1);
             text.push(b' ');
             push_tip(text, self.names(), tip, &NEXUS_PUNCTUATION);
-        }
-        output.text.extend_from_slice(b"\n\t;\n\tTREE tree1 = [&R] ");
-        output.text.extend_from_slice(comment.as_bytes());
-        self.write_nodes(&mut output, |text, node| {
+        })?;
+        sink(format!("\n\t;\n\tTREE tree1 = [&R] {comment}").as_bytes())?;
+        self.write_nodes(&mut sink, None, |text, node| {
             if node < self.n_tips() {
                 push_number(text, node + 1);
             } else if let Some(label) = self.labels().get(node) {
@@ -68,80 +79,127 @@ impl Tree {
             }
             push_annotations(text, annotations, node);
         })?;
-        output.finish(b";\nEND;")
+        sink(b";\nEND;")
     }
 
+    fn write_tips<E>(
+        &self,
+        sink: &mut impl FnMut(&[u8]) -> Result<(), E>,
+        push_line: impl Fn(&mut Vec<u8>, usize),
+    ) -> Result<(), E> {
+        let mut text = Vec::new();
+        for tip in 0..self.n_tips() {
+            if text.len() >= PIECE {
+                sink(&text)?;
+                text.clear();
+            }
+            push_line(&mut text, tip);
+        }
+        sink(&text)
+    }
+
+    /// `push_node` gives what stands before a node's length, unless there are `bare` names and nothing else.
     fn write_nodes<E>(
         &self,
-        output: &mut Output<impl FnMut(&[u8]) -> Result<(), E>>,
+        sink: &mut impl FnMut(&[u8]) -> Result<(), E>,
+        bare: Option<&PackedNames>,
         push_node: impl Fn(&mut Vec<u8>, usize),
     ) -> Result<(), E> {
-        let (n_tips, root, (nodes, levels)) = (self.n_tips(), self.root(), self.postorder());
-        let (mut lengths, mut decimals, mut opens) = ([0.0; BATCH], [Decimal::default(); BATCH], [0; BATCH]);
-        let mut level = 0;
+        let (n_tips, (nodes, opens)) = (self.n_tips(), self.postorder());
+        let (mut items, mut lengths) = ([Item::default(); BATCH], [0.0; BATCH]);
+        let (mut described, mut text, mut filled) = (Vec::new(), Vec::new(), 0);
+        // Nothing stands before the first node.
+        let (mut from, mut tip) = (1, 0);
         // In short loops of their own, the processor overlaps many fetches, and then the digits of many lengths.
         for batch in nodes.chunks(BATCH) {
-            for (place, &node) in batch.iter().enumerate() {
-                lengths[place] = self.length(node as usize);
-                opens[place] = levels[node as usize].saturating_sub(level);
-                level = levels[node as usize];
+            if filled > PIECE {
+                let end = from + (filled - from) / PIECE * PIECE;
+                sink(&text[from..end])?;
+                text.copy_within(end..filled, 0);
+                (from, filled) = (0, filled - end);
             }
-            for place in 0..batch.len() {
-                decimals[place] = Decimal::new(lengths[place]);
+            let items = &mut items[..batch.len()];
+            for ((item, length), &node) in items.iter_mut().zip(&mut lengths).zip(batch) {
+                let (node, is_tip) = (node as usize, (node as usize) < n_tips);
+                *length = self.length(node);
+                item.mark = select_unpredictable(is_tip, b',', b')');
+                // Other nodes take nothing from the tip before them.
+                tip = select_unpredictable(is_tip, node, tip);
+                item.opens = select_unpredictable(is_tip, opens[tip] as usize, 0);
+                if let Some(names) = bare {
+                    let span = names.span(tip);
+                    (item.start, item.size) = (span.start, select_unpredictable(is_tip, span.len(), 0));
+                }
             }
-            let text = output.text()?;
-            for (place, &node) in batch.iter().enumerate() {
-                if node as usize >= n_tips {
-                    text.push(b')');
-                } else {
-                    if node != nodes[0] {
-                        text.push(b',');
-                    }
-                    push_opening(text, opens[place] as usize);
+            if bare.is_none() {
+                described.clear();
+                for (item, &node) in items.iter_mut().zip(batch) {
+                    let start = described.len();
+                    push_node(&mut described, node as usize);
+                    (item.start, item.size) = (start, described.len() - start);
                 }
-                push_node(text, node as usize);
-                if node as usize != root || lengths[place] > 0.0 {
-                    text.push(b':');
-                    decimals[place].push_to(text);
-                }
+                described.extend_from_slice(&[0; SHORT]);
+            }
+            let decimals = Decimals::new(lengths);
+            let most = filled + items.iter().map(Item::most_bytes).sum::<usize>();
+            text.resize(text.len().max(most), 0);
+            let names = bare.map_or(&described[..], |names| names.text().as_bytes());
+            for (index, item) in items.iter().enumerate() {
+                filled += item.write(names, &mut text[filled..]);
+                filled += decimals.write(index, text[filled..].first_chunk_mut().expect("there is room"));
             }
         }
-        Ok(())
+        if self.root_edge() <= 0.0 {
+            filled = memchr::memrchr(b':', &text[..filled]).expect("the root's length is last");
+        }
+        sink(&text[from..filled])
     }
 }
 
-struct Output<Sink> {
-    text: Vec<u8>,
-    sink: Sink,
+/// A node as Newick shows it: `,((name:` or `)name:`, and then its length.
+#[derive(Clone, Copy, Default)]
+struct Item {
+    mark: u8,
+    opens: usize,
+    /// Those of its name, within a text.
+    start: usize,
+    size: usize,
 }
 
-impl<E, Sink: FnMut(&[u8]) -> Result<(), E>> Output<Sink> {
-    /// The text to add to, handed on first if it has grown long.
-    #[inline]
-    fn text(&mut self) -> Result<&mut Vec<u8>, E> {
-        if self.text.len() >= PIECE {
-            (self.sink)(&self.text)?;
-            self.text.clear();
-        }
-        Ok(&mut self.text)
+impl Item {
+    fn most_bytes(&self) -> usize {
+        2 + self.opens + self.size + 2 * SHORT + decimal::ROOM
     }
 
-    fn finish(mut self, ending: &[u8]) -> Result<(), E> {
-        self.text.extend_from_slice(ending);
-        (self.sink)(&self.text)
+    /// Returns its size. Tips and other nodes take the same steps, since the processor cannot guess which comes
+    /// next. Nor can it guess a count, so short parts are written in full and then partly overwritten.
+    #[inline(always)]
+    fn write(&self, names: &[u8], room: &mut [u8]) -> usize {
+        let (name, size) = (&names[self.start..], self.size);
+        match (name.first_chunk::<SHORT>(), room.first_chunk_mut::<{ 2 * SHORT }>()) {
+            (Some(name), Some(room)) if self.opens | size < SHORT => {
+                let (opens, size) = (self.opens % SHORT, size % SHORT);
+                room[0] = self.mark;
+                room[1..][..SHORT].fill(b'(');
+                room[1 + opens..][..SHORT].copy_from_slice(name);
+                room[1 + opens + size] = b':';
+            }
+            _ => self.write_long(&name[..size], room),
+        }
+        2 + self.opens + size
+    }
+
+    #[inline(never)]
+    fn write_long(&self, name: &[u8], room: &mut [u8]) {
+        room[0] = self.mark;
+        room[1..][..self.opens].fill(b'(');
+        room[1 + self.opens..][..name.len()].copy_from_slice(name);
+        room[1 + self.opens + name.len()] = b':';
     }
 }
 
 static NEWICK_PUNCTUATION: [bool; 256] = byte_set(b"()[]{}':;,\"=\\");
 static NEXUS_PUNCTUATION: [bool; 256] = byte_set(b"()[]{}':;,\"=\\/*`+-<>");
-
-/// Writes too many and takes the rest back, since the processor cannot guess the count.
-#[inline]
-fn push_opening(text: &mut Vec<u8>, count: usize) {
-    let end = text.len() + count;
-    text.extend_from_slice(&[b'('; 16]);
-    text.resize(end, b'(');
-}
 
 #[inline]
 fn push_number(text: &mut Vec<u8>, number: usize) {
@@ -160,8 +218,15 @@ fn push_tip(text: &mut Vec<u8>, names: &Names, tip: usize, punctuation: &[bool; 
 }
 
 #[inline(always)]
+fn needs_quotes(text: &[u8], punctuation: &[bool; 256]) -> bool {
+    // With no early exit, the first test takes many bytes at once.
+    text.iter().fold(false, |found, &byte| found | (byte <= b' '))
+        | text.iter().fold(false, |found, &byte| found | punctuation[usize::from(byte)])
+}
+
+#[inline(always)]
 fn push_name(text: &mut Vec<u8>, name: &str, punctuation: &[bool; 256]) {
-    if name.bytes().any(|byte| byte <= b' ' || punctuation[byte as usize]) {
+    if needs_quotes(name.as_bytes(), punctuation) {
         push_quoted(text, name);
     } else {
         text.extend_from_slice(name.as_bytes());
@@ -186,7 +251,7 @@ fn push_annotations(text: &mut Vec<u8>, annotations: &[Annotation], node: usize)
                 let is_list = numbers.ncols() > 1;
                 for (index, &number) in numbers.row(node).iter().enumerate() {
                     text.extend(is_list.then_some(if index == 0 { b'{' } else { b',' }));
-                    Decimal::new(number).push_to(text);
+                    push_decimal(text, number);
                 }
                 text.extend(is_list.then_some(b'}'));
             }
