@@ -1,11 +1,14 @@
 """How long Ctrl-C takes to stop large calls, and the work that they left on other threads.
 
-Usage: python benches/interruption.py
+Usage: python benches/interruption.py [limit]
+
+With `limit`, a tree of the most tips allowed is simulated, written, read and evaluated. That needs 12 GB.
 """
 
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -13,7 +16,7 @@ from pathlib import Path
 
 import cladeflow as cf
 import numpy as np
-from common import heading, report
+from common import heading, peak_megabytes, report
 
 DELAYS = (0.1, 0.8)
 
@@ -31,14 +34,14 @@ def wait_after_ctrl_c(call, delay):
     return max(time.perf_counter() - due, 0)
 
 
-def longest_deafness(call):
-    """The most processor time between two chances to hear a signal, which is the worst wait for Ctrl-C."""
-    heard = [time.process_time()]
-    signal.signal(signal.SIGALRM, lambda *_: heard.append(time.process_time()))
+def longest_deafness(call, clock=time.process_time):
+    """The most time between two chances to hear a signal, which is the worst wait for Ctrl-C."""
+    heard = [clock()]
+    signal.signal(signal.SIGALRM, lambda *_: heard.append(clock()))
     signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
     call()
     signal.setitimer(signal.ITIMER_REAL, 0)
-    return np.diff([*heard, time.process_time()]).max()
+    return np.diff([*heard, clock()]).max()
 
 
 def sweeps(folder):
@@ -57,6 +60,27 @@ def sweeps(folder):
         "read and match them": lambda: cf.match_traits(tree, cf.read_traits(folder / "traits.csv")),
         "prepare a likelihood": lambda: cf.Likelihood(model, tree, traits, threads=1),
     }
+
+
+def at_the_limit(folder):
+    """By the clock on the wall, so that waits for the disk count."""
+    process = cf.BiSSE(["a", "b"], sampling=1).process([1, 1.5, 0.3, 0.6, 0.1, 0.2])
+    path, made = folder / "tree.nwk", {}
+
+    def measure(name, call):
+        seconds = longest_deafness(lambda: made.update({name: call()}), time.perf_counter)
+        report(name, seconds, "s", at_most=1, note=f"peak {peak_megabytes() / 1e3:.1f} GB")
+        return made.pop(name)
+
+    simulation = measure("simulate", lambda: cf.simulate(process, tips=cf._core.MAX_TIPS, seed=1))
+    tree, traits, simulation = simulation.tree, simulation.tip_data, None
+    measure("loglik", lambda: cf.loglik(process, tree, traits, threads=1))
+    measure("write", lambda: tree.write(path))
+    # With all their digits, so many lengths are past the limit on the size of a file.
+    tree = cf.Tree.from_arrays(tree.parents, lengths=tree.lengths.round(9))
+    measure("write over that file", lambda: tree.write(path))
+    tree = None
+    measure("read_tree", lambda: cf.read_tree(path).dated())
 
 
 def calls(folder):
@@ -85,6 +109,10 @@ def calls(folder):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    if sys.argv[1:] == ["limit"]:
+        heading(f"The longest that Ctrl-C can wait, anywhere in a call on {cf._core.MAX_TIPS:,} tips")
+        with tempfile.TemporaryDirectory() as folder:
+            sys.exit(at_the_limit(Path(folder)))
     heading("Seconds from Ctrl-C until all work has stopped")
     with tempfile.TemporaryDirectory() as folder:
         for name, call in calls(Path(folder)).items():

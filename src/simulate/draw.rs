@@ -1,5 +1,7 @@
 //! Drawing one of several things.
 
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
+
 use rand::{Rng, RngExt};
 use rand_distr::{Binomial, Distribution};
 
@@ -15,6 +17,23 @@ pub fn split_bits(bits: u64, count: u64) -> (u64, u64) {
 #[inline(always)]
 pub fn below(count: u64, random: &mut Random) -> u64 {
     split_bits(random.next_u64(), count).0
+}
+
+/// The natural logarithm of a positive, normal number. With no call or branch, a loop takes several at once.
+#[inline(always)]
+pub fn logarithm(number: f64) -> f64 {
+    // The number is `near_one * 2^exponent`. The exponent becomes a float in the low bits of `2^52`.
+    let (least, shifter) = (FRAC_1_SQRT_2.to_bits(), (1_u64 << 52) as f64);
+    let bits = number.to_bits() + (1_f64.to_bits() - least);
+    let exponent = f64::from_bits(shifter.to_bits() | bits >> 52) - (shifter + 1023.0);
+    let near_one = f64::from_bits((bits & ((1 << 52) - 1)) + least);
+    // ln x = 2 atanh((x - 1) / (x + 1))
+    let ratio = (near_one - 1.0) / (near_one + 1.0);
+    let square = ratio * ratio;
+    let series = |first: u8| {
+        (0..5).rfold(0.0, |sum, term| sum * (square * square) + 2.0 / f64::from(first + 4 * term))
+    };
+    exponent * LN_2 + ratio * (series(1) + square * series(3))
 }
 
 /// An index in proportion to its weight, by a scan. `None` if no weight is above 0.
@@ -94,6 +113,14 @@ impl Alias {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_logarithm_is_the_standard_one() {
+        let spread = (0..70_000).map(|step| (-0.01 * f64::from(step)).exp());
+        for number in spread.chain([FRAC_1_SQRT_2.next_down(), FRAC_1_SQRT_2, 1_f64.next_down()]) {
+            assert!((logarithm(number) - number.ln()).abs() <= -1e-15 * number.ln(), "{number}");
+        }
+    }
 
     #[test]
     fn an_alias_table_holds_its_weights() {

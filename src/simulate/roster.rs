@@ -14,7 +14,7 @@ use rand::{Rng, RngExt};
 use rand_distr::Exp1;
 
 use super::census::Step;
-use super::draw::{Alias, below, split_bits};
+use super::draw::{Alias, below, logarithm, split_bits};
 use super::events::Event;
 use super::genealogy::{Genealogy, Tally};
 use super::plan::{Plan, Stop};
@@ -38,14 +38,14 @@ type Sampler<'a> = dyn Fn(&[u64], &mut Random) -> Option<Vec<u64>> + 'a;
 
 /// An event or a blank.
 #[derive(Debug, Clone, Copy, Default)]
+#[repr(align(8))]
 struct Move {
-    growth: i64,
+    number: u8,
     /// What it adds to the empty slots.
     vacated: i16,
     from: u8,
     to: [u8; 2],
-    /// What it adds to the log, without tallies and with them. A tree needs only the splits.
-    logged: [u8; 2],
+    is_split: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -68,7 +68,7 @@ struct Stretch {
 
 impl Stretch {
     fn age(&self, product: f64) -> f64 {
-        self.start + self.wait * product.ln()
+        self.start + self.wait * logarithm(product)
     }
 }
 
@@ -106,8 +106,10 @@ thread_local! {
 pub struct Roster {
     /// The events, and then a blank for each pool and for an empty slot.
     moves: [Move; BYTE],
-    /// By pool, equally likely cells. Each move has as many as it can fill.
-    cells: [[u8; BYTE]; BYTE],
+    /// What each move adds to the size.
+    growths: [i64; BYTE],
+    /// By pool, equally likely cells. Each move has as many as it can fill, and a copy in each spares a fetch.
+    cells: Vec<[Move; BYTE]>,
     /// By pool, the rest of each move's chance.
     remainders: Vec<Alias>,
     events: usize,
@@ -130,13 +132,15 @@ impl Roster {
         {
             return None;
         }
-        let mut moves = [Move::default(); BYTE];
-        for (own, (&Event { from, .. }, &Step { to, growth })) in
+        let mut moves: [Move; BYTE] =
+            std::array::from_fn(|number| Move { number: number as u8, ..Move::default() });
+        let growths = std::array::from_fn(|number| steps.get(number).map_or(0, |step| step.growth));
+        for (own, (&Event { from, .. }, &Step { to, .. })) in
             moves.iter_mut().zip(schedule.events.iter().zip(steps))
         {
             let vacated = to.iter().filter(|&&pool| pool as usize == pools).count() as i16 - 1;
-            let logged = [u8::from(vacated < 0), 1];
-            *own = Move { growth, vacated, from: from as u8, to: to.map(|pool| pool as u8), logged };
+            let to = to.map(|pool| pool as u8);
+            *own = Move { vacated, from: from as u8, to, is_split: vacated < 0, ..*own };
         }
         let (mut menus, mut rates, mut gains) = (vec![vec![]; pools + 1], vec![0.0; pools], vec![0.0; pools]);
         for (event, rate) in schedule.rates_at(0, 0.0).enumerate() {
@@ -149,17 +153,17 @@ impl Roster {
         if slot_rate > f64::min(PROPOSALS_PER_EVENT * least(&rates), PROPOSALS_PER_GAIN * least(&gains)) {
             return None;
         }
-        let (mut cells, mut remainders) = ([[SHARED; BYTE]; BYTE], Vec::new());
+        let (mut cells, mut remainders) = (vec![[moves[usize::from(SHARED)]; BYTE]; pools + 1], Vec::new());
         for (pool, mut menu) in menus.into_iter().enumerate() {
             moves[events + pool].to = [pool as u8, pools as u8];
             menu.push((events + pool, slot_rate - rates.get(pool).unwrap_or(&0.0)));
             let shares = menu.iter().map(|&(number, rate)| (number, BYTE as f64 * rate / slot_rate));
             let whole =
                 shares.clone().flat_map(|(number, share)| std::iter::repeat_n(number, share as usize));
-            cells[pool].iter_mut().zip(whole).for_each(|(cell, number)| *cell = number as u8);
+            cells[pool].iter_mut().zip(whole).for_each(|(cell, number)| *cell = moves[number]);
             remainders.push(Alias::new(shares.map(|(number, share)| (number as u32, share.fract()))));
         }
-        Some(Box::new(Self { moves, cells, remainders, events, rates, slot_rate }))
+        Some(Box::new(Self { moves, growths, cells, remainders, events, rates, slot_rate }))
     }
 
     /// A tree from the root's `split`, after which the size is `size`, until it is `target`. Nothing if all
@@ -229,6 +233,7 @@ impl Roster {
         // Local copies stay in registers. One comparison of `above_least` sees both ends of its range.
         let (mut random, State { used, mut vacancies, .. }) = (shared.clone(), *state);
         let (mut product, mut logged, mut above_least) = (1.0, 0u8, state.size - 1);
+        let cells = &self.cells[..];
         for _ in 0..STRETCH {
             // The high bits choose, and the low ones give the time.
             let bits = random.next_u64();
@@ -236,24 +241,31 @@ impl Roster {
             let (slot, bits) = split_bits(bits, used as u64);
             let (slot, spare) = (slot as u16, slots.vacant[usize::from(vacancies)]);
             let pool = usize::from(slots.pools[usize::from(slot)]);
-            let mut event = self.cells[pool][(bits >> 56) as usize];
-            if event == SHARED {
-                event = self.remainders[pool].choose(random.next_u64()) as u8;
+            let mut step = &cells[pool][(bits >> 56) as usize];
+            if step.number == SHARED {
+                step = self.remainder(pool, random.next_u64());
             }
-            let step = &self.moves[usize::from(event)];
+            let event = step.number;
             log[usize::from(logged)] = Entry { product, event, slots: [slot, spare] };
             slots.pools[usize::from(slot)] = step.to[0];
             slots.pools[usize::from(spare)] = step.to[1];
             slots.vacant[usize::from(vacancies.wrapping_add(1))] = slot;
             vacancies = vacancies.wrapping_add_signed(step.vacated);
-            logged += step.logged[usize::from(TALLIES)];
-            above_least += step.growth;
+            // A tree needs only the splits.
+            logged += u8::from(TALLIES || step.is_split);
+            above_least += self.growths[usize::from(event)];
             if vacancies == 0 || above_least as u64 >= (target - 1) as u64 {
                 break;
             }
         }
         let logged = state.logged + usize::from(logged);
         (*shared, *state) = (random, State { size: above_least + 1, used, vacancies, product, logged });
+    }
+
+    #[cold]
+    #[inline(always)]
+    fn remainder(&self, pool: usize, bits: u64) -> &Move {
+        &self.moves[self.remainders[pool].choose(bits) as usize]
     }
 
     /// A tree of tips alone, as many from each pool as `sampled` says, with room for its nodes.

@@ -135,7 +135,7 @@ class Tree(Rebuilt, Saveable):
 
     @property
     def n_tips(self) -> int:
-        return self.core.n_tips
+        return self._core.n_tips
 
     @property
     def n_nodes(self) -> int:
