@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::grid::Buckets;
+use super::polynomials::Expansions;
 use super::series::{Generator, Series, Stop};
 use super::structure::Slot;
 use super::survival::{Segment, SurvivalTables, TABLE_LIMIT, check_size};
@@ -63,6 +64,7 @@ pub struct Flow<'a, S: Space> {
     pub(super) cells: Vec<Cell>,
     pub(super) sources: Vec<Source>,
     pub(super) tables: CellTables<S::Lanes>,
+    pub(super) expansions: Expansions<S>,
     /// Absent where every edge takes the direct action.
     pub(super) transfers: Option<Transfers>,
     pub(super) kinds: usize,
@@ -159,6 +161,7 @@ impl<'a, S: Space> Flow<'a, S> {
             cells: Vec::with_capacity(cells),
             sources: Vec::with_capacity(cells),
             tables,
+            expansions: Expansions::default(),
             transfers: None,
             kinds: tips.len() / space.lanes(),
             first_cell: Vec::with_capacity(grid.buckets.count + 1),
@@ -264,9 +267,7 @@ impl<'a, S: Space> Flow<'a, S> {
                     generator.bands = segment.generator.bands.min((powers + 1) * series.band_size());
                     series.restrict(whole, window(segment, &cell), generator, &mut self.tables.generators);
                 }
-                let Accuracy { tolerance, negligible, .. } = self.accuracy;
-                let stop =
-                    Stop::Within { tolerance, negligible, at_least: self.survival.powers(segment.epoch) + 1 };
+                let stop = Stop::within(self.accuracy, self.survival.powers(segment.epoch) + 1);
                 let reached = grid.buckets.of(end).min(grid.buckets.count - 1) + 1;
                 self.first_cell.resize(reached, self.cells.len() as u32);
                 let norm = segment.norm * (end - start) / (segment.end - segment.start);
@@ -323,8 +324,6 @@ impl<'a, S: Space> Flow<'a, S> {
     }
 }
 
-pub(super) const BACKWARDS: Window = Window { start: 1.0, length: -1.0, factor: 1.0 };
-
 #[inline(always)]
 pub(super) fn window(segment: &Segment, cell: &Cell) -> Window {
     let width = segment.end - segment.start;
@@ -336,7 +335,7 @@ fn matrices_pay<S: Space>(series: Series<S>, cells: usize, edges: usize, crossin
     const TERMS: f64 = 12.0;
     let (space, levels) = (series.space, (cells as f64).log2());
     let (width, cells, edges) = (space.width() as f64, cells as f64, edges as f64);
-    let fits = (2.0 * TERMS).max(levels + 2.0) * cells * width * width < TABLE_LIMIT as f64;
+    let fits = (4.0 * TERMS).max(levels + 2.0) * cells * width * width < TABLE_LIMIT as f64;
     let one_series = TERMS * (TERMS / 2.0 + width);
     let with_matrices = cells * width * (2.0 * one_series + levels * width) + edges * 2.0 * TERMS * width;
     let without = (edges + crossings) * (one_series + TERMS * TERMS / 2.0);

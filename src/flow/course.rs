@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use super::cells::BACKWARDS;
 use super::direct::Walk;
 use super::series::{Generator, Series};
 use super::structure::Pattern;
 use super::{Flow, Spot};
-use crate::vector::algebra::{add, dot, evaluate, scale};
+use crate::vector::algebra::{Window, add, dot, evaluate, scale};
 use crate::vector::{Real, Space, entries, entries_mut, vectorized};
 
 /// The two vectors at one age. Their product is the chance of each state there.
@@ -74,7 +73,12 @@ impl<'a, S: Space> Course<'a, S> {
                     flow.survival.cross_back(pulse, below, &mut self.foot, &mut unused);
                 } else {
                     let (shape, reversed) = (Generator { start: 0, ..piece.generator }, &mut self.generator);
-                    series.restrict(piece.generator.parts(&self.walk.generators), BACKWARDS, shape, reversed);
+                    series.restrict(
+                        piece.generator.parts(&self.walk.generators),
+                        Window::BACKWARDS,
+                        shape,
+                        reversed,
+                    );
                     flow.survival.structure.pattern.transpose(space, shape.parts_mut(reversed).1);
                     series.expand::<1>(
                         shape.parts(reversed),

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::Accuracy;
 use super::neighbours::Neighbours;
 use super::structure::Pattern;
 use crate::vector::algebra::{Window, add, append, largest_magnitude, scale};
@@ -49,6 +50,11 @@ pub enum Stop {
 }
 
 impl Stop {
+    #[inline(always)]
+    pub fn within(Accuracy { tolerance, negligible, .. }: Accuracy, at_least: usize) -> Self {
+        Self::Within { tolerance, negligible, at_least }
+    }
+
     /// The same for any other vector. Where `A x` is near 0 a series ends early, but its derivative does not.
     #[inline(always)]
     pub fn for_any_vector(mut self, norm: f64) -> Self {

@@ -132,7 +132,9 @@ impl Schedule {
         let grids: Vec<Grid> = (0..layouts.len()).map(grid).collect();
         let (members, is_export) = pack(steps, block_size(steps.len(), layouts[0].states));
         // The matrices of a batch should stay in the fastest cache.
-        let batch_size = (1024 / layouts[0].states.pow(2)).clamp(4, BATCH).next_multiple_of(MOST_PARTS);
+        let batch_size = (1024 / layouts[0].states.next_power_of_two().pow(2))
+            .clamp(4, BATCH)
+            .next_multiple_of(MOST_PARTS);
         let mut builder = Builder {
             draft: &draft,
             original,

@@ -1,15 +1,21 @@
-//! Asks Linux for huge pages under large arrays, as NumPy does.
+//! The system's allocator, with two changes that the core's arrays repay.
 //!
-//! A million-tip tree otherwise spends a third of its time on page faults and on misses of the page table.
+//! Large arrays ask Linux for huge pages, as NumPy's do. A million-tip tree otherwise spends a third of its
+//! time on page faults and on misses of the page table.
+//!
+//! Lists of SIMD registers are aligned within a plain block. The C library's own aligned blocks bypass its
+//! caches, which costs the likelihood of a small tree up to a quarter of its time.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
 const LARGE: usize = 4 << 20;
+/// The alignment of a plain block.
+const PLAIN: usize = 2 * size_of::<usize>();
 
-struct HugePages;
+struct Allocator;
 
 #[global_allocator]
-static ALLOCATOR: HugePages = HugePages;
+static ALLOCATOR: Allocator = Allocator;
 
 #[inline]
 fn advised(block: *mut u8, size: usize) -> *mut u8 {
@@ -24,21 +30,56 @@ fn advised(block: *mut u8, size: usize) -> *mut u8 {
     block
 }
 
-// SAFETY: every call goes to the system's allocator as it came.
-unsafe impl GlobalAlloc for HugePages {
+/// The plain block that has room to align this one. Nothing if it needs no aligning.
+#[inline]
+fn padded(layout: Layout) -> Option<Layout> {
+    Layout::from_size_align(layout.size() + layout.align(), PLAIN).ok().filter(|_| layout.align() > PLAIN)
+}
+
+/// Takes a block from the system. If it had to be aligned, the plain block's address is noted in front of it.
+#[inline]
+fn take(layout: Layout, system: impl Fn(Layout) -> *mut u8) -> *mut u8 {
+    let taken = padded(layout).unwrap_or(layout);
+    let plain = advised(system(taken), taken.size());
+    if taken == layout || plain.is_null() {
+        return plain;
+    }
+    // SAFETY: this skips at least `PLAIN` bytes, and at most the padding.
+    unsafe {
+        let aligned = plain.add(layout.align() - plain.addr() % layout.align());
+        aligned.cast::<*mut u8>().sub(1).write(plain);
+        aligned
+    }
+}
+
+// SAFETY: each block goes back to the system with the address and the layout that it was taken with.
+unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        advised(unsafe { System.alloc(layout) }, layout.size())
+        take(layout, |layout| unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        advised(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        take(layout, |layout| unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        advised(unsafe { System.realloc(block, layout, size) }, size)
+        if layout.align() <= PLAIN {
+            return advised(unsafe { System.realloc(block, layout, size) }, size);
+        }
+        unsafe {
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, size.min(layout.size()));
+                self.dealloc(block, layout);
+            }
+            moved
+        }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        unsafe { System.dealloc(block, layout) }
+        match padded(layout) {
+            Some(padded) => unsafe { System.dealloc(block.cast::<*mut u8>().sub(1).read(), padded) },
+            None => unsafe { System.dealloc(block, layout) },
+        }
     }
 }

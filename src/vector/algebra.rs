@@ -94,14 +94,16 @@ pub fn identity<S: Space>(space: S) -> Vec<S::Lanes> {
     matrix
 }
 
-/// Transposes each matrix of a list.
+/// Transposes each matrix of a list, or of each of its bundles.
 #[inline(always)]
 pub fn transpose<S: Space>(space: S, matrices: &mut [S::Lanes]) {
-    let width = space.width();
-    for matrix in entries_mut(matrices).chunks_exact_mut(width * width) {
-        for row in 1..width {
-            for column in 0..row {
-                matrix.swap(row * width + column, column * width + row);
+    let (width, stride) = (space.width(), space.lanes() * S::Lanes::WIDTH);
+    for bundle in entries_mut(matrices).chunks_exact_mut(width * stride) {
+        for first in (0..stride).step_by(width) {
+            for row in 1..width {
+                for column in 0..row {
+                    bundle.swap(first + row * stride + column, first + column * stride + row);
+                }
             }
         }
     }
@@ -231,6 +233,8 @@ pub struct Window {
 }
 
 impl Window {
+    pub const BACKWARDS: Self = Self { start: 1.0, length: -1.0, factor: 1.0 };
+
     /// For a rate in units of the whole interval, which becomes one in units of the part.
     #[inline(always)]
     pub fn of_rate(start: f64, length: f64) -> Self {

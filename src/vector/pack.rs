@@ -3,6 +3,7 @@
 //! A vector of 2 or 4 states leaves most of a register idle. The vectors of several nodes fill it.
 
 use std::ops::Range;
+use std::slice::{from_mut, from_ref};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, f64x4, f64x8, u64x8};
@@ -79,6 +80,22 @@ impl<S: Space> Bundle<S> {
             [a, b] => a + b,
             [a, ..] => a,
             [] => self.0.zero(),
+        }
+    }
+
+    /// Copies a list into one part of each register.
+    #[inline(always)]
+    pub fn set_part(self, packs: &mut [Packed<S>], part: usize, list: &[S::Lanes]) {
+        for (pack, &lanes) in packs.iter_mut().zip(list) {
+            parts_mut::<S>(from_mut(pack))[part] = lanes;
+        }
+    }
+
+    /// Adds one part of each register to a list.
+    #[inline(always)]
+    pub fn add_part(self, sum: &mut [S::Lanes], packs: &[Packed<S>], part: usize) {
+        for (sum, pack) in sum.iter_mut().zip(packs) {
+            *sum += parts::<S>(from_ref(pack))[part];
         }
     }
 
