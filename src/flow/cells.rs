@@ -61,6 +61,8 @@ pub struct CellTables<L: Lanes> {
 pub struct Flow<'a, S: Space> {
     pub space: S,
     pub survival: Survival<'a, S>,
+    /// Only with fossils.
+    pub complement: Option<Survival<'a, S>>,
     pub(super) cells: Vec<Cell>,
     pub(super) sources: Vec<Source>,
     pub(super) tables: CellTables<S::Lanes>,
@@ -108,16 +110,16 @@ pub(super) const TIP_SUMS: usize = 4;
 /// Derivatives for all the numbers of a flow.
 pub struct FlowGradient<S: Space> {
     pub survival: SurvivalTables<S>,
+    pub complement: Option<SurvivalTables<S>>,
     pub cells: CellTables<S::Lanes>,
     /// With matrices: several sums for each vector of `cells.tips`.
     pub tip_sums: Vec<S::Lanes>,
 }
 
 impl<S: Space> FlowGradient<S> {
-    fn tables(&mut self) -> [&mut Vec<S::Lanes>; 8] {
-        let SurvivalTables { rates, terms, generators: slopes, .. } = &mut self.survival;
+    fn tables(&mut self) -> [&mut Vec<S::Lanes>; 5] {
         let CellTables { generators, tips, matrices, transfers } = &mut self.cells;
-        [rates, terms, slopes, generators, tips, matrices, transfers, &mut self.tip_sums]
+        [generators, tips, matrices, transfers, &mut self.tip_sums]
     }
 
     pub fn absorb(&mut self, space: S, mut other: Self) {
@@ -125,10 +127,11 @@ impl<S: Space> FlowGradient<S> {
             for (sum, term) in self.tables().into_iter().zip(other.tables()) {
                 add(sum, term);
             }
+            self.survival.absorb(&other.survival);
+            if let (Some(sum), Some(term)) = (&mut self.complement, &other.complement) {
+                sum.absorb(term);
+            }
         });
-        for (sum, term) in self.survival.constants.iter_mut().zip(other.survival.constants) {
-            *sum += term;
-        }
     }
 }
 
@@ -143,7 +146,9 @@ impl<'a, S: Space> Flow<'a, S> {
         workers: &Workers,
     ) -> Result<Self> {
         let per_step = accuracy.shared_by(20.0 * grid.edges.max(1000) as f64);
-        let survival = Survival::solve(space, structure, process, grid.horizon, per_step, workers)?;
+        let solve = |structure| Survival::solve(space, structure, process, grid.horizon, per_step, workers);
+        let (survival, complement) =
+            (solve(structure)?, structure.complement.as_deref().map(solve).transpose()?);
         let crossings = grid.total_length / grid.horizon * survival.segments.len() as f64;
         let cells = survival.segments.len() + grid.cells_below(grid.horizon) as usize;
         let with_matrices =
@@ -158,6 +163,7 @@ impl<'a, S: Space> Flow<'a, S> {
         let mut flow = Self {
             space,
             survival,
+            complement,
             cells: Vec::with_capacity(cells),
             sources: Vec::with_capacity(cells),
             tables,
@@ -213,15 +219,17 @@ impl<'a, S: Space> Flow<'a, S> {
 
     /// Whether the flow's own numbers are far enough from underflow.
     pub fn is_in_range(&self) -> bool {
-        let Survival { segments, tables, structure, .. } = &self.survival;
         vectorized!(self.space, {
             let mut kept = self.keeps(&self.tables.transfers);
             for cell in &self.cells {
                 kept &= self.keeps(&self.tables.tips[cell.tips.start..][..self.kinds * self.space.lanes()]);
             }
             kept |= self.accuracy.floor > 0.0;
-            for segment in segments.iter().filter(|_| !structure.layout.is_mk()) {
-                kept &= self.keeps(self.space.vector(&tables.terms[segment.terms.clone()], 0));
+            for Survival { segments, tables, structure, .. } in self.complement.iter().chain([&self.survival])
+            {
+                for segment in segments.iter().filter(|_| !structure.layout.is_mk()) {
+                    kept &= self.keeps(self.space.vector(&tables.terms[segment.terms.clone()], 0));
+                }
             }
             kept
         })
@@ -305,14 +313,10 @@ impl<'a, S: Space> Flow<'a, S> {
 
     pub fn blank_gradient(&self) -> FlowGradient<S> {
         let blank = |table: &Vec<S::Lanes>| vec![self.space.zero(); table.len()];
-        let (survival, cells) = (&self.survival.tables, &self.tables);
+        let cells = &self.tables;
         FlowGradient {
-            survival: SurvivalTables {
-                rates: blank(&survival.rates),
-                terms: blank(&survival.terms),
-                generators: blank(&survival.generators),
-                constants: vec![0.0.into(); survival.constants.len()],
-            },
+            survival: self.survival.blank_gradient(),
+            complement: self.complement.as_ref().map(Survival::blank_gradient),
             cells: CellTables {
                 generators: blank(&cells.generators),
                 tips: blank(&cells.tips),

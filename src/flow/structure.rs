@@ -6,6 +6,9 @@
 //! p' = ψ + L p - B(p, p)        D' = A D,  A = L - 2 B(·, p)
 //! ```
 //!
+//! A fossil tip also takes `E = 1 - p`, which can be too small to be had from `p`. Its equation, the
+//! *complement*, has the same form: with deaths for `ψ`, with `-B` for `B`, and with no births in `L`.
+//!
 //! The rates of an epoch are arranged as a list of vectors, the *slots*: the diagonal of `L`, its bands,
 //! the rates of splits that keep the state, those of each other pair of daughters, and `ψ`.
 
@@ -214,11 +217,23 @@ pub struct Structure {
     pub unseen_splits: Vec<UnseenSplit>,
     /// Whether sampled ancestors may have been left out of the tree.
     pub unseen_ancestors: bool,
+    /// Only with fossils.
+    pub complement: Option<Box<Structure>>,
+    pub is_complement: bool,
 }
 
 impl Structure {
     pub fn new(layout: Arc<Layout>, ancestors_recorded: bool) -> Self {
+        Self {
+            unseen_ancestors: layout.fossils.is_some() && !ancestors_recorded,
+            complement: layout.fossils.is_some().then(|| Box::new(Self::of(layout.clone(), true))),
+            ..Self::of(layout, false)
+        }
+    }
+
+    fn of(layout: Arc<Layout>, is_complement: bool) -> Self {
         let pattern = Pattern::of(&layout);
+        let sign = if is_complement { -1.0 } else { 1.0 };
         let mut terms = BTreeMap::new();
         let mut put =
             |place: Place, rate: RateId, weight: f64| *terms.entry((place, rate)).or_insert(0.0) += weight;
@@ -227,25 +242,29 @@ impl Structure {
         for split in &layout.speciations {
             let parent = split.parent;
             put(diagonal(parent), split.rate, -1.0);
-            put(pattern.place(parent, split.left), split.rate, 1.0);
-            put(pattern.place(parent, split.right), split.rate, 1.0);
+            if !is_complement {
+                put(pattern.place(parent, split.left), split.rate, 1.0);
+                put(pattern.place(parent, split.right), split.rate, 1.0);
+            }
             if split.left == parent && split.right == parent {
-                put(Place { slot: Slot::Birth, state: parent }, split.rate, 1.0);
+                put(Place { slot: Slot::Birth, state: parent }, split.rate, sign);
                 continue;
             }
             let count = pairs.len();
             let pair =
                 *pairs.entry((split.left.min(split.right), split.left.max(split.right))).or_insert(count);
             let rate = Place { slot: Slot::Pair(pair), state: parent };
-            put(rate, split.rate, 1.0);
+            put(rate, split.rate, sign);
             unseen_splits.extend([(rate, split.left, split.right), (rate, split.right, split.left)]);
         }
-        for (state, &rate) in layout.deaths.iter().enumerate() {
-            put(diagonal(state), rate, -1.0);
-        }
-        for (state, &rate) in layout.fossils.iter().flat_map(|fossils| fossils.rate.iter().enumerate()) {
-            put(diagonal(state), rate, -1.0);
-            put(Place { slot: Slot::Fossil, state }, rate, 1.0);
+        let fossil_rates = layout.fossils.as_ref().map_or(&[][..], |fossils| &fossils.rate);
+        for (rates, is_source) in [(&layout.deaths[..], is_complement), (fossil_rates, !is_complement)] {
+            for (state, &rate) in rates.iter().enumerate() {
+                put(diagonal(state), rate, -1.0);
+                if is_source {
+                    put(Place { slot: Slot::Fossil, state }, rate, 1.0);
+                }
+            }
         }
         for change in &layout.transitions {
             put(diagonal(change.from), change.rate, -1.0);
@@ -272,7 +291,9 @@ impl Structure {
             pairs: pairs.into_iter().map(|(daughters, _)| daughters).collect(),
             terms: terms.into_iter().map(|((place, rate), weight)| (place, rate, weight)).collect(),
             unseen_splits,
-            unseen_ancestors: layout.fossils.is_some() && !ancestors_recorded,
+            unseen_ancestors: false,
+            complement: None,
+            is_complement,
             pattern,
             layout,
         }

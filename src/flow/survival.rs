@@ -1,6 +1,7 @@
 //! The chance `p` that a lineage leaves a sampled descendant, and with it the generator `A`.
 //!
-//! Both are held as polynomials on segments of age, each as wide as the tolerance allows.
+//! Both are held as polynomials on segments of age, each as wide as the tolerance allows. For a structure that
+//! is a complement, `1 - p` stands in place of `p`.
 
 use std::ops::Range;
 
@@ -8,7 +9,7 @@ use super::Accuracy;
 use super::series::{Generator, Series};
 use super::structure::{Slot, Structure};
 use crate::error::{Error, Result};
-use crate::process::{Process, Pulse};
+use crate::process::Process;
 use crate::vector::algebra::{add_scaled, evaluate, evaluate_back, largest_magnitude};
 use crate::vector::{Lanes, Real, Space, entries, entries_mut, vectorized};
 use crate::workers::Workers;
@@ -167,36 +168,6 @@ impl<'a, S: Space> Survival<'a, S> {
         evaluate_back(&mut bar.terms[segment.terms.clone()], position, survival_bar);
     }
 
-    /// Takes a vector from the younger side of a pulse to the older.
-    pub fn cross(&self, pulse: usize, younger: &[S::Lanes], older: &mut [S::Lanes]) {
-        older.fill(self.space.zero());
-        for outcome in &self.pulse(pulse).outcomes {
-            entries_mut(older)[outcome.from] +=
-                self.tables.constants[outcome.probability] * entries(younger)[outcome.to];
-        }
-    }
-
-    /// Turns the derivative for the older side into that for the younger.
-    pub fn cross_back(
-        &self,
-        pulse: usize,
-        younger: &[S::Lanes],
-        value_bar: &mut [S::Lanes],
-        constants_bar: &mut [S::Real],
-    ) {
-        let older_bar = entries(value_bar).to_vec();
-        value_bar.fill(self.space.zero());
-        for outcome in &self.pulse(pulse).outcomes {
-            constants_bar[outcome.probability] += older_bar[outcome.from] * entries(younger)[outcome.to];
-            entries_mut(value_bar)[outcome.to] +=
-                older_bar[outcome.from] * self.tables.constants[outcome.probability];
-        }
-    }
-
-    fn pulse(&self, pulse: usize) -> &Pulse {
-        &self.structure.layout.pulses[pulse]
-    }
-
     fn arrange_rates(&mut self, horizon: f64) -> Result<()> {
         let (space, structure) = (self.space, self.structure);
         let size = structure.size(space);
@@ -227,7 +198,8 @@ impl<'a, S: Space> Survival<'a, S> {
         let mut survival = space.zeros(1);
         if !layout.is_mk() {
             for (entry, &sampling) in entries_mut(&mut survival).iter_mut().zip(&layout.sampling) {
-                *entry = self.tables.constants[sampling];
+                let sampling = self.process.constants[sampling];
+                *entry = if self.structure.is_complement { 1.0 - sampling } else { sampling }.into();
             }
         }
         let mut step = self.new_step();
@@ -256,6 +228,7 @@ impl<'a, S: Space> Survival<'a, S> {
             if next_pulse <= start {
                 self.tables.terms.extend_from_slice(&survival);
                 self.cross(pulse, &self.tables.terms[first_term..], &mut survival);
+                self.add_killed(pulse, &mut survival);
                 self.segments.push(Segment {
                     pulse: Some(pulse),
                     terms: first_term..self.tables.terms.len(),
@@ -313,49 +286,14 @@ impl<'a, S: Space> Survival<'a, S> {
             let relative = |value: S::Real| (value * factor).to_f64().abs();
             let error = relative(last[width + state]).max(0.2 * relative(last[state]));
             if error != 0.0 {
-                // A fossil tip takes the chance `1 - p`, whose digits then matter as well.
-                let unseen = (1.0 - sum.to_f64()).max(1e-7);
-                let is_sure = self.structure.layout.fossils.is_some() && unseen < 0.5;
-                let ratio =
-                    error / (relative(if is_sure { unseen.into() } else { sum }) + relative(floor.into()));
+                // A complement near 1 grows away from it, so the digits of the difference matter later.
+                let rest = (1.0 - sum.to_f64()).max(1e-7);
+                let size = if self.structure.is_complement && rest < 0.5 { rest.into() } else { sum };
+                let ratio = error / (relative(size) + relative(floor.into()));
                 excess = if ratio.is_nan() { f64::INFINITY } else { excess.max(ratio) };
             }
         }
         excess / accuracy.tolerance
-    }
-
-    /// Runs the solution backwards, and returns the derivatives for the numbers of the process.
-    pub fn gradient(&self, mut bar: SurvivalTables<S>) -> Process {
-        let (space, layout) = (self.space, &*self.structure.layout);
-        let mut survival_bar = space.zeros(1);
-        let (mut step, mut step_bar) = (self.new_step(), self.new_step());
-        vectorized!(space, {
-            for segment in self.segments.iter().rev() {
-                let terms = &self.tables.terms[segment.terms.clone()];
-                if let Some(pulse) = segment.pulse {
-                    self.cross_back(pulse, terms, &mut survival_bar, &mut bar.constants);
-                } else {
-                    self.expand(segment, terms.len() / space.lanes() - 1, space.vector(terms, 0), &mut step);
-                    self.expand_back(segment, (&step, &mut step_bar), &mut survival_bar, &mut bar);
-                }
-            }
-        });
-        if !layout.is_mk() {
-            for (&entry, &sampling) in entries(&survival_bar).iter().zip(&layout.sampling) {
-                bar.constants[sampling] += entry;
-            }
-        }
-        let mut gradient = self.process.zeroed();
-        gradient.constants = bar.constants.iter().map(|constant| constant.to_f64()).collect();
-        for (epoch, range) in gradient.epochs.iter_mut().zip(&self.epochs) {
-            for (power, slots) in bar.rates[range.clone()].chunks(self.structure.size(space)).enumerate() {
-                for &(place, rate, weight) in &self.structure.terms {
-                    let slot_bar = entries(slots)[self.structure.entry(space, place)].to_f64();
-                    epoch.coefficients[power * layout.rates + rate] += weight * slot_bar;
-                }
-            }
-        }
-        gradient
     }
 }
 

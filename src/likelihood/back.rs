@@ -10,14 +10,14 @@ use super::carrier::{Carrier, Inputs, clear_last};
 use super::carrier_back::InputsBar;
 use super::evaluation::{Class, ClassGradient};
 use super::nodes::Join;
-use super::schedule::Block;
+use super::schedule::{Batch, Block};
 use super::solution::Vectors;
 use super::steps::{Action, NONE};
 use super::tape::{Tape, make_room};
 use crate::error::Result;
 use crate::vector::algebra::{dot, multiply_transposed, scale};
 use crate::vector::{
-    Bundle, MOST_PARTS, Pack, Packed, Real, Room, Space, entries, parts, parts_mut, vectorized,
+    Bundle, MOST_PARTS, Pack, Packed, Real, Room, Space, entries, parts, parts_mut, prefetch, vectorized,
 };
 use crate::workers::Workers;
 
@@ -84,6 +84,7 @@ impl<'a, S: Space> Returner<'a, S> {
         vectorized!(space, {
             for batch in block.batches.iter().rev() {
                 class.pace(&batch.tasks, workers)?;
+                self.prepare_records(block, batch);
                 carrier.gather(batch, tape);
                 carrier.recall(tape);
                 carrier.raise();
@@ -100,6 +101,25 @@ impl<'a, S: Space> Returner<'a, S> {
             }
             Ok(imports_bar)
         })
+    }
+
+    /// The nodes of a batch lie all over the tables that record them.
+    #[inline(always)]
+    fn prepare_records(&self, block: &Block, batch: &Batch) {
+        match self.record {
+            Record::Gradient => {}
+            Record::Marginals(marginals) => {
+                for nodes in [&block.nodes[batch.tasks.clone()], &block.port_nodes[batch.tips.clone()]] {
+                    nodes.iter().for_each(|&node| prefetch(marginals, node as usize * self.class.states()));
+                }
+            }
+            Record::Vectors(vectors) => {
+                let vectors = vectors.lock().unwrap_or_else(PoisonError::into_inner);
+                for &node in &block.port_nodes[batch.tips.start..batch.edges.end] {
+                    vectors.prepare(self.class.flow.space, node as usize);
+                }
+            }
+        }
     }
 
     /// Fills `made_bar`, and leaves in `tasks_bar` only the derivatives for fallen vectors of this batch.

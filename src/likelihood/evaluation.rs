@@ -37,15 +37,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Whether the outcome under a higher floor is the same.
-    pub fn agrees_with(&self, other: &Self) -> bool {
-        let is_near = |(a, b): (f64, f64)| (a - b).abs() <= 1e-9 * (1.0 + a.abs());
-        self.value.is_finite() && self.numbers().zip(other.numbers()).all(is_near)
-    }
-
-    fn numbers(&self) -> impl Iterator<Item = f64> {
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
         let gradient = self.gradient.iter().flatten().flat_map(numbers);
-        gradient.chain(self.counts.iter().flatten().copied()).chain([self.value])
+        [self.value].into_iter().chain(gradient).chain(self.counts.iter().flatten().copied())
     }
 
     /// Nothing if the gradient left the range of the space.
@@ -101,7 +95,11 @@ impl<S: Space> Class<'_, S> {
         }
         add(&mut bar.tips, &self.flow.fill_back(&mut bar.flow));
         self.tips.listed_back(&bar.tips, &mut bar.flow.survival.constants);
-        let mut gradient = survival.gradient(bar.flow.survival);
+        let mut gradient = survival.process.zeroed();
+        survival.back(bar.flow.survival, &mut gradient);
+        if let Some((complement, bar)) = self.flow.complement.as_ref().zip(bar.flow.complement) {
+            complement.back(bar, &mut gradient);
+        }
         origin.inspect(|origin| origin.add_rates_bar(&mut gradient));
         gradient
     }
@@ -111,12 +109,15 @@ fn narrow<S: Space>(vector: &[Wide], out: &mut [S::Lanes]) {
     entries_mut(out).iter_mut().zip(vector).for_each(|(out, &entry)| *out = S::Real::from_wide(entry));
 }
 
+#[derive(Clone)]
 pub struct Evaluation<'a> {
     pub likelihood: &'a Likelihood,
     pub processes: &'a [Process],
     pub want: Want,
     /// As in [`Accuracy`].
     pub floor: f64,
+    /// The numbers of the outcome under a higher floor, if any.
+    pub expected: Vec<f64>,
     pub workers: &'a Workers<'a>,
 }
 
@@ -129,9 +130,22 @@ impl Kernel for Evaluation<'_> {
     }
 }
 
-impl Evaluation<'_> {
+impl<'a> Evaluation<'a> {
+    pub fn new(
+        likelihood: &'a Likelihood,
+        processes: &'a [Process],
+        want: Want,
+        workers: &'a Workers,
+    ) -> Self {
+        Self { likelihood, processes, want, floor: 0.0, expected: Vec::new(), workers }
+    }
+
     /// If `vectors` are given, the pass back fills them in place of the marginals.
     pub fn pass<S: Space>(&self, space: S, vectors: Option<&Mutex<Vectors<S>>>) -> Result<Option<Outcome>> {
+        Ok(self.outcome(space, vectors)?.filter(|outcome| self.expects(outcome)))
+    }
+
+    fn outcome<S: Space>(&self, space: S, vectors: Option<&Mutex<Vectors<S>>>) -> Result<Option<Outcome>> {
         let Likelihood { schedule, structures, .. } = self.likelihood;
         if let (Some(splits), Want::Value | Want::Gradient) = (&self.likelihood.splits, self.want) {
             return self.of_splits(space, splits);

@@ -1,8 +1,7 @@
 //! The likelihood of a tree and its tips under a process, its gradient, and the marginal states.
 //!
 //! A [`Likelihood`] is prepared once per tree. Each evaluation builds the flow, passes up the tree to the
-//! root, and may pass back down. It runs on floats. If some entry of some vector comes near underflow, it
-//! tries to show that this cannot matter, and else runs again on [`Wide`](crate::vector::Wide) numbers.
+//! root, and may pass back down.
 
 mod back;
 mod brownian;
@@ -14,6 +13,7 @@ mod nodes;
 mod objective;
 mod one_state;
 mod passes;
+mod range;
 mod renumber;
 mod root;
 mod schedule;
@@ -35,7 +35,7 @@ use crate::error::{Error, Result};
 use crate::flow::{Accuracy, Structure};
 use crate::pacing::Paced;
 use crate::process::{Layout, Process};
-use crate::vector::{InstructionSet, Kernel};
+use crate::vector::InstructionSet;
 use crate::workers::Workers;
 use evaluation::{Evaluation, Outcome, Want};
 use one_state::Splits;
@@ -200,26 +200,10 @@ impl Likelihood {
     }
 
     fn evaluate(&self, processes: &[Process], want: Want, workers: &Workers) -> Result<Outcome> {
-        let evaluation = |floor| Evaluation { likelihood: self, processes, want, floor, workers };
-        let on_floats = |floor| self.instructions.run(self.states(), &evaluation(floor));
-        if let Some(outcome) = on_floats(0.0)? {
-            return Ok(outcome);
-        }
-        // The likelihood is a polynomial in the floor, with no negative coefficient. So if a far higher
-        // floor changes nothing, neither did the lower one, nor the underflow that it covers.
-        if let Some(outcome) = on_floats(1e-130)?
-            && on_floats(1e-120)?.is_some_and(|higher| outcome.agrees_with(&higher))
-        {
-            return Ok(outcome);
-        }
-        evaluation(0.0).run_wide(self.states())?.ok_or_else(overflow)
+        Evaluation::new(self, processes, want, workers).within_range(|evaluation| evaluation)
     }
 }
 
 fn impossible() -> Error {
     Error::Input("The data are impossible under this process, so no state is likely.".into())
-}
-
-fn overflow() -> Error {
-    Error::OutOfRange("These rates are too extreme to give a likelihood.".into())
 }

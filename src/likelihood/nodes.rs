@@ -76,8 +76,8 @@ pub struct Fossil<'a, S: Space> {
     place: (usize, f64),
     rate: Vec<S::Real>,
     removal: &'a [usize],
-    /// The chance of leaving a sampled descendant. It is absent for an ancestor, which is known to.
-    survival: Option<Vec<S::Lanes>>,
+    /// The chance of leaving no sampled descendant. It is absent for an ancestor, which is known to leave one.
+    extinction: Option<Vec<S::Lanes>>,
 }
 
 impl<'a, S: Space> Fossil<'a, S> {
@@ -92,25 +92,24 @@ impl<'a, S: Space> Fossil<'a, S> {
             place,
             rate: rates[rates.len() - survival.space.width()..].to_vec(),
             removal: survival.structure.layout.fossils.as_ref().map_or(&[], |fossils| &fossils.removal),
-            survival: (!is_ancestor).then(|| survival.at(place.1)),
+            extinction: if is_ancestor { None } else { class.flow.extinction(place.1) },
         }
     }
 
-    /// The chance that the lineage outlives its sampling.
-    fn stays(&self, state: usize) -> S::Real {
+    /// The chance that sampling ends the lineage.
+    fn removed(&self, state: usize) -> S::Real {
         let constants = &self.class.flow.survival.process.constants;
-        self.removal.get(state).map_or(0.0, |&removal| 1.0 - constants[removal]).into()
+        self.removal.get(state).map_or(1.0, |&removal| constants[removal]).into()
     }
 
-    /// The chance of what followed the sampling, and its slope in `stays`.
+    /// The chance of what followed the sampling, and its slope in `removed`.
     fn sequel(&self, state: usize) -> (S::Real, S::Real) {
-        let (zero, one) = (S::Real::from(0.0), S::Real::from(1.0));
-        match &self.survival {
-            None => (self.stays(state), one),
-            Some(survival) => {
-                let survival = entries(survival)[state];
-                let unseen = one - self.stays(state) * survival;
-                (if unseen > zero { unseen } else { zero }, zero - survival)
+        let (one, removed) = (S::Real::from(1.0), self.removed(state));
+        match &self.extinction {
+            None => (one - removed, (-1.0).into()),
+            Some(extinction) => {
+                let extinction = entries(extinction)[state];
+                (removed + (one - removed) * extinction, one - extinction)
             }
         }
     }
@@ -124,21 +123,21 @@ impl<'a, S: Space> Fossil<'a, S> {
     }
 
     pub fn back(&self, out_bar: &[S::Lanes], bar: &mut ClassGradient<S>) {
-        let (survival, bar) = (&self.class.flow.survival, &mut bar.flow.survival);
+        let (flow, constants_bar) = (&self.class.flow, &mut bar.flow.survival.constants);
         let taken_bar =
-            self.class.tips.shown_back(self.kind, &|state| self.taken(state), out_bar, &mut bar.constants);
-        let (mut rates_bar, mut survival_bar) = (survival.event_room(), survival.space.zeros(1));
-        let first = entries(&rates_bar).len() - survival.space.width();
+            self.class.tips.shown_back(self.kind, &|state| self.taken(state), out_bar, constants_bar);
+        let (mut rates_bar, mut extinction_bar) = (flow.survival.event_room(), flow.space.zeros(1));
+        let first = entries(&rates_bar).len() - flow.space.width();
         for (state, (&taken_bar, &removal)) in taken_bar.iter().zip(self.removal).enumerate() {
             let (sequel, slope) = self.sequel(state);
             let sequel_bar = taken_bar * self.rate[state];
             entries_mut(&mut rates_bar)[first + state] = taken_bar * sequel;
-            entries_mut(&mut survival_bar)[state] = S::Real::from(-1.0) * sequel_bar * self.stays(state);
-            bar.constants[removal] += S::Real::from(-1.0) * sequel_bar * slope;
+            entries_mut(&mut extinction_bar)[state] = sequel_bar * (S::Real::from(1.0) - self.removed(state));
+            constants_bar[removal] += sequel_bar * slope;
         }
-        survival.event_rates_back(self.place.0, self.place.1, &rates_bar, bar);
-        if self.survival.is_some() {
-            survival.at_back(self.place.1, &survival_bar, bar);
+        flow.survival.event_rates_back(self.place.0, self.place.1, &rates_bar, &mut bar.flow.survival);
+        if self.extinction.is_some() {
+            flow.extinction_back(self.place.1, &mut extinction_bar, &mut bar.flow);
         }
     }
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use super::evaluation::{Class, Evaluation, Want};
-use super::{Likelihood, impossible, overflow};
+use super::{Likelihood, impossible};
 use crate::error::Result;
 use crate::flow::Flow;
 use crate::process::Process;
 use crate::vector::algebra::dot;
-use crate::vector::{Kernel, Real, Space, entries};
+use crate::vector::{Kernel, Real, Space, entries, prefetch};
 use crate::workers::Workers;
 
 /// A computation on a [`Solution`]. It says which vectors it needs, since each kind takes much memory.
@@ -44,6 +44,16 @@ pub struct Vectors<S: Space> {
 }
 
 impl<S: Space> Vectors<S> {
+    #[inline(always)]
+    pub(super) fn prepare(&self, space: S, node: usize) {
+        prefetch(&self.roles, node);
+        for table in [&self.below, &self.above, &self.outside] {
+            if !table.is_empty() {
+                prefetch(table, node * space.lanes());
+            }
+        }
+    }
+
     /// Takes the vectors below a node, and above and outside it at `top`.
     #[inline(always)]
     pub(super) fn record(
@@ -86,13 +96,8 @@ impl Likelihood {
 
     /// Takes both passes, with the root's weights held fixed, and hands their vectors to `reader`.
     pub fn read<R: Reader>(&self, processes: &[Process], reader: &R, workers: &Workers) -> Result<R::Output> {
-        let evaluation =
-            Evaluation { likelihood: self, processes, want: Want::Marginals, floor: 0.0, workers };
-        let reading = Reading { evaluation, reader };
-        match self.instructions.run(self.states(), &reading)? {
-            Some(output) => Ok(output),
-            None => reading.run_wide(self.states())?.ok_or_else(overflow),
-        }
+        Evaluation::new(self, processes, Want::Marginals, workers)
+            .within_range(|evaluation| Reading { evaluation, reader })
     }
 }
 

@@ -175,6 +175,18 @@ pub fn entries_mut<L: Lanes>(lanes: &mut [L]) -> &mut [L::Real] {
     unsafe { std::slice::from_raw_parts_mut(lanes.as_mut_ptr().cast(), lanes.len() * L::WIDTH) }
 }
 
+/// Asks for an entry to be brought into the cache, without waiting for it. It may be past the end.
+#[inline(always)]
+pub fn prefetch<T>(list: &[T], index: usize) {
+    let entry = list.as_ptr().wrapping_add(index);
+    // SAFETY: this hint reads nothing, and every such processor has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(entry.cast())
+    };
+    let _ = entry;
+}
+
 /// The vectors of one process: their kind of number, and their length.
 pub trait Space: 'static + Copy + Send + Sync {
     type Real: Real;

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from cladeflow import _core
 from kernel import ONES, likelihood_of
+from plain import Data
 from plain.equations import Equations
 from plain.scenarios import FEATURES, scenario
 
@@ -129,6 +130,16 @@ def test_maps_match_marginals_times_and_counts(features):
 @pytest.mark.parametrize("features", [*((name,) for name in FEATURES), *MIXTURES], ids="+".join)
 def test_maps_under_extreme_rates(features):
     check_maps(possible(features))
+
+
+def test_maps_where_polytomies_make_the_unlikely_states_underflow():
+    case, size = possible((), states=3, tips=4, extreme=False), 200
+    case.processes[0]["transitions"] = 0.02 * (1 - np.eye(3))
+    genus, shown = np.repeat([0, 1], size), np.eye(3)[np.repeat([0, 2, 1], [size - 2, 2, size])]
+    parents = np.array([*(2 * size + genus), 2 * size + 2, 2 * size + 2, -1])
+    ages = np.array([*np.zeros(2 * size), 0.3, 0.4, 1])
+    data = Data(parents, ages, shown, np.zeros(2 * size, bool), np.zeros(len(ages), int), True)
+    check_maps(replace(case, data=data, records=shown))
 
 
 def test_threads_change_no_digit():

@@ -5,12 +5,13 @@ from decimal import Decimal, localcontext
 import cladeflow as cf
 import numpy as np
 import pytest
+from kernel import gradient_faults, value_faults
+from plain.scenarios import scenario
 
 
 def closed_form(tree, birth, death, fossil_rate):
-    """Stadler (2010) in 60 digits, with all living species sampled and no sampled ancestor recorded."""
-    with localcontext(prec=60):
-        birth, death, fossil_rate = map(Decimal, (birth, death, fossil_rate))
+    """Stadler (2010) in 90 digits, with all living species sampled and no sampled ancestor recorded."""
+    with localcontext(prec=90):
         net = birth - death - fossil_rate
         c1 = (net**2 + 4 * birth * fossil_rate).sqrt()
         c2 = (2 * birth - net) / c1
@@ -24,14 +25,48 @@ def closed_form(tree, birth, death, fossil_rate):
             if node < tree.n_tips and ages[node] > 0:
                 drop = c1 * (decays[node] * (1 - c2) - (1 + c2)) / mixes[node]
                 total += (fossil_rate * (birth + death + fossil_rate + drop) / (2 * birth)).ln()
-        return float(total)
+        return total
 
 
-@pytest.mark.parametrize("death", [0.3, 1e-3, 1e-5, 1e-6])
-def test_the_chance_of_no_sample_keeps_its_digits(death):
-    tips = 100
+def ladder(tips=30):
     parents = [tips, *range(tips, 2 * tips - 1), *range(tips + 1, 2 * tips - 1), -1]
-    tree = cf.Tree.from_arrays(parents, ages=[*np.linspace(0, 30, tips), *np.linspace(1, 40, tips - 1)])
-    process = cf.Process(["x"], birth=0.4, death=death, fossil_rate=10.0, sampling=1.0)
-    found = cf.loglik(process, tree, root=cf.Root("equal", "none"))
-    assert found == pytest.approx(closed_form(tree, 0.4, death, 10.0), abs=1e-6, rel=0)
+    return cf.Tree.from_arrays(parents, ages=[*np.linspace(0, 30, tips), *np.linspace(2, 40, tips - 1)])
+
+
+def likelihood():
+    def process(birth, death, fossil_rate):
+        return cf.Process(["x"], birth=birth, death=death, fossil_rate=fossil_rate, sampling=1.0)
+
+    model = cf.Custom(process, {"birth": 0.4, "death": 0.1, "fossil_rate": 1.0})
+    return cf.Likelihood(model, ladder(), root=cf.Root("equal", "none"))
+
+
+@pytest.mark.parametrize("fossil_rate", [1e-9, 0.01, 10.0, 300.0])
+@pytest.mark.parametrize("death", [0.3, 1e-3, 1e-6, 1e-12, 1e-30])
+def test_the_chance_of_no_sample_keeps_its_digits(death, fossil_rate):
+    rates = np.array([0.4, death, fossil_rate])
+    found, slopes = likelihood().value_and_grad(rates)
+    exact = [Decimal(rate) for rate in rates]
+    expected = closed_form(ladder(), *exact)
+    assert found == pytest.approx(float(expected), abs=1e-6, rel=0)
+    for index, slope in enumerate(slopes * rates):
+        moved = [rate * Decimal("1.000000000001") if at == index else rate for at, rate in enumerate(exact)]
+        assert slope == pytest.approx(
+            1e12 * float(closed_form(ladder(), *moved) - expected), abs=1e-6, rel=1e-6
+        )
+
+
+def test_a_fossil_is_impossible_where_every_lineage_is_sampled():
+    assert likelihood()([0.4, 0.0, 1.0]) == -np.inf
+
+
+@pytest.mark.parametrize("feature", ["cladogenesis", "linear", "pulses", "clades", "ancestors"])
+def test_rare_deaths_with_other_features(feature):
+    case = scenario(["fossils", feature], states=3, tips=15, extreme=False)
+    for process in case.processes:
+        process |= {"death": np.array([1e-3, 2e-3, 3e-4]), "fossil_rate": np.array([3.0, 4.0, 5.0])}
+        process |= {"sampling": np.full(3, 0.97), "removal": np.zeros(3)}
+        for pulse in process.get("pulses", []):
+            pulse["survival"] = np.array([0.96, 0.97, 0.98])
+    assert not value_faults(case)
+    assert not gradient_faults(case, "likelihood", "madfitz")
