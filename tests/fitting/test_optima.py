@@ -226,3 +226,18 @@ def test_death_above_birth_is_reachable():
     fit = cf.fit(cf.BiSSE(["a", "b"], sampling=1), sim.tree, sim.traits, seed=1)
     assert fit.rates.net_diversification["b"] < 0
     assert np.isfinite(fit.loglik) and fit.converged
+
+
+def test_a_trend_in_a_chance_levels_off_at_1_so_that_the_search_meets_no_wall():
+    model = cf.BiSSEness(["a", "b"], sampling=0.8)
+    truth = [0.2, 0.3, 0.05, 0.1, 0.03, 0.03, 0.1, 0.1, 0.5, 0.5]
+    data = cf.simulate(model.process(truth), tips=150, seed=3)
+    trend, knots = (model.vary("change[b]", shape) for shape in (cf.Trend("linear"), cf.Knots([0, 9])))
+    levelled, stated = (
+        cf.Likelihood(each, data.tree, data.traits)([*truth[:8], last, *truth[8:]])
+        for each, last in ((trend, 0.1), (knots, 1))
+    )
+    assert levelled == pytest.approx(stated, abs=1e-5)
+    fit = cf.fit(model.vary("change", cf.Trend("linear")), data.tree, data.traits, starts=2, seed=1)
+    assert fit.converged
+    assert fit.value("change[b].intercept") + fit.value("change[b].slope") * data.tree.root_age > 1

@@ -209,7 +209,11 @@ class Constraints:
             return first
         if name in self.shapes:
             values = {str(each.coefficient): self._value(each, clade) for each in self._coefficients[name]}
-            return self.shapes[name].rate(values)
+            shape = self.shapes[name]
+            if isinstance(shape, Trend) and self._quantities[name].kind == "probability":
+                # Bounds on its coefficients cannot keep it below 1, and a search stalls against that wall.
+                shape = replace(shape, ceiling=min(shape.ceiling or 1.0, 1.0))
+            return shape.rate(values)
         if name in self._free:
             return parameter(self._free[name])
         if (held := self._held(name)) is not None:
