@@ -64,6 +64,18 @@ pub trait Paced: Iterator + Sized {
 
 impl<I: Iterator> Paced for I {}
 
+/// As `vec![value; count]`. Fresh memory can take seconds a gigabyte, and zeroed memory only puts that wait off,
+/// to the first few steps of a loop that writes all over it.
+pub fn filled<T: Clone>(value: T, count: usize) -> Vec<T> {
+    let mut values = Vec::with_capacity(count);
+    while values.len() < count {
+        let end = count.min(values.len() + STRIDE);
+        pace_between(values.len(), end);
+        values.resize(end, value.clone());
+    }
+    values
+}
+
 pub fn sort_paced<T>(values: &mut [T], compare: impl Fn(&T, &T) -> std::cmp::Ordering) {
     let mut step = 0;
     values.sort_unstable_by(|one, other| {

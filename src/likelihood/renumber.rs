@@ -4,7 +4,7 @@
 //! sweeps have no branches to mispredict, so the processor has many fetches under way at once.
 
 use super::Observations;
-use crate::pacing::Paced;
+use crate::pacing::{Paced, filled};
 use crate::tree::NO_PARENT;
 
 pub struct Renumbered {
@@ -31,7 +31,7 @@ impl Renumbered {
         let root = parents.len() - 1;
         let (tip, mut spans) = (
             Span { tips: 1, inner: 0, number: 0 },
-            vec![Span { tips: 0, inner: 1, number: 0 }; root + 1 - tips],
+            filled(Span { tips: 0, inner: 1, number: 0 }, root + 1 - tips),
         );
         for node in (0..root).paced() {
             let size = if node < tips { tip } else { spans[node - tips] };
@@ -41,7 +41,7 @@ impl Renumbered {
         if let Some(span) = spans.last_mut() {
             *span = Span { tips: tips as u32, inner: root as u32, number: root as u32 };
         }
-        let mut places = vec![(0, 0); root + 1];
+        let mut places = filled((0, 0), root + 1);
         places[root] = (root as u32, NO_PARENT);
         for node in (0..root).rev().paced() {
             let size = if node < tips { tip } else { spans[node - tips] };

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::steps::{Action, Draft, Input, NONE, Step};
 use crate::error::Result;
 use crate::flow::Grid;
-use crate::pacing::Paced;
+use crate::pacing::{Paced, filled};
 use crate::process::Layout;
 use crate::vector::MOST_PARTS;
 use crate::workers::Workers;
@@ -139,7 +139,7 @@ impl Schedule {
             draft: &draft,
             original,
             is_export,
-            places: vec![NONE; steps.len()],
+            places: filled(NONE, steps.len()),
             messages: 0,
             batch_size,
             ports: Default::default(),
@@ -167,6 +167,7 @@ impl Schedule {
             last_node: draft.last_node,
             ancestors: steps
                 .iter()
+                .paced()
                 .filter(|step| step.action == Action::Ancestor)
                 .map(|step| original[step.node as usize])
                 .collect(),
@@ -200,7 +201,7 @@ fn pack(steps: &[Step], block_size: usize) -> (Vec<(u32, Vec<u32>)>, Vec<bool>) 
         pieces.push(if size as usize > piece_size { (stage + 1, 1) } else { (stage, size) });
     }
     let (mut blocks, mut open) = (Vec::<(u32, Vec<u32>)>::new(), BTreeMap::new());
-    let (mut block_of, mut is_export) = (vec![NONE; steps.len()], vec![false; steps.len()]);
+    let (mut block_of, mut is_export) = (filled(NONE, steps.len()), filled(false, steps.len()));
     for (index, step) in steps.iter().enumerate().rev().paced() {
         let (stage, size) = pieces[index];
         if block_of[index] == NONE {

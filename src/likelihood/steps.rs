@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::tips::Kinds;
 use super::{Condition, Observations, Root};
 use crate::error::{Error, Result};
-use crate::pacing::Paced;
+use crate::pacing::{Paced, filled};
 use crate::process::Layout;
 
 /// Marks the absence of a node or a step.
@@ -82,7 +82,7 @@ struct Children {
 
 impl Children {
     fn new(parents: &[i32], tips: usize) -> Result<Self> {
-        let (mut first, mut next) = (vec![NONE; parents.len() - tips], vec![NONE; parents.len()]);
+        let (mut first, mut next) = (filled(NONE, parents.len() - tips), filled(NONE, parents.len()));
         for (node, &parent) in parents[..parents.len() - 1].iter().enumerate().rev().paced() {
             next[node] = std::mem::replace(&mut first[parent as usize - tips], node as u32);
         }
@@ -124,10 +124,10 @@ impl Draft {
             last_node -= 1;
         }
         let origin = root.oldest_age.or(root.stem_age).unwrap_or(ages[last_node]);
-        let numbers = observations.kinds.iter().map(|&kind| kinds.numbers[kind as usize]).collect();
+        let numbers = observations.kinds.iter().paced().map(|&kind| kinds.numbers[kind as usize]).collect();
         let draft =
             Self { steps: Vec::with_capacity(tips), roots: Vec::new(), origin, last_node, kinds: numbers };
-        let last_steps = vec![NONE; parents.len() - tips];
+        let last_steps = filled(NONE, parents.len() - tips);
         let mut drafter = Drafter { observations, shared: kinds.shared as u32, draft, last_steps };
         let is_cut = |node: usize| root.oldest_age.is_some_and(|oldest| ages[node] >= oldest);
         let has_one_likelihood: Vec<_> =

@@ -1,6 +1,7 @@
 //! The vectors with which tips start.
 
 use super::Observations;
+use crate::pacing::Paced;
 use crate::process::Layout;
 use crate::vector::algebra::add;
 use crate::vector::{Space, entries, entries_mut};
@@ -23,7 +24,7 @@ impl Kinds {
     pub fn new(observations: &Observations, layout: &Layout) -> Self {
         let Observations { parents, ages, kinds, weights, unknown, .. } = *observations;
         let mut uses = vec![(0usize, 0.0); unknown.len()];
-        for (tip, &kind) in kinds.iter().enumerate().filter(|&(tip, _)| ages[tip] == 0.0) {
+        for (tip, &kind) in kinds.iter().enumerate().paced().filter(|&(tip, _)| ages[tip] == 0.0) {
             let (count, length) = &mut uses[kind as usize];
             *count += 1;
             *length += ages.get(parents[tip] as usize).unwrap_or(&0.0);

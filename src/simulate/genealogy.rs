@@ -10,6 +10,7 @@
 use super::census::Entry;
 use super::draw::below;
 use super::events::{Event, Kind, Pool};
+use crate::pacing::{Paced, filled};
 use crate::tree::NO_PARENT;
 use crate::workers::Random;
 
@@ -113,7 +114,7 @@ impl<'a> Builder<'a> {
     pub fn new(undoings: &'a [Undoing], tips: &Tips, present: f64, history: bool) -> Self {
         let nodes = 2 * tips.total - 1;
         let mut tree = Genealogy {
-            parents: vec![0; nodes],
+            parents: filled(0, nodes),
             ages: vec![0.0; nodes],
             pools: vec![0; nodes],
             unsampled: Vec::new(),
@@ -128,8 +129,8 @@ impl<'a> Builder<'a> {
         let number_tips = |(pool, &sampled)| {
             let first = next_tip;
             next_tip += sampled as usize;
-            tree.pools[first..next_tip].fill(pool);
-            (first as u32..next_tip as u32).collect()
+            tree.pools[first..next_tip].iter_mut().paced().for_each(|tip| *tip = pool);
+            (first as u32..next_tip as u32).paced().collect()
         };
         let followed = (0..).zip(tips.sampled).map(number_tips).collect();
         Self {

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use crate::pacing::{Paced, pace, pace_between, sort_paced};
+use crate::pacing::{Paced, filled, pace, pace_between, sort_paced};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PackedNames {
@@ -60,7 +60,7 @@ impl PackedNames {
         let bits = (self.len() * 16).next_power_of_two().max(64);
         let slots: Vec<u32> =
             self.iter().map(|name| (hasher.hash_one(name) as usize & (bits - 1)) as u32).collect();
-        let mut seen = vec![[0_u64; 2]; bits / 64];
+        let mut seen = filled([0_u64; 2], bits / 64);
         for &slot in slots.iter().paced() {
             let ([once, twice], bit) = (&mut seen[slot as usize / 64], 1 << (slot % 64));
             *twice |= *once & bit;

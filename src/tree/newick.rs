@@ -3,7 +3,7 @@
 use super::text::Cursor;
 use super::{Labels, MAX_NODES, MAX_TIPS, NO_PARENT, PackedNames};
 use crate::error::{Error, Result};
-use crate::pacing::pace;
+use crate::pacing::{pace, pace_between};
 
 /// A tree as written, before its faults are looked for. A missing length is NaN.
 pub struct Parsed {
@@ -18,13 +18,8 @@ pub fn parse(mut cursor: Cursor, end: usize) -> Result<Parsed> {
     // Tips are numbered first, so their count must be known. There is one more than there are commas, unless
     // names or comments hold some.
     let statement = &cursor.text.as_bytes()[cursor.at..end];
-    let hides_commas = memchr::memchr3(b'[', b'\'', b'"', statement).is_some();
     cursor.text = &cursor.text[..end];
-    let (n_tips, n_inner) = if hides_commas {
-        count_nodes(cursor)?
-    } else {
-        (memchr::memchr_iter(b',', statement).count() + 1, memchr::memchr_iter(b'(', statement).count())
-    };
+    let (n_tips, n_inner) = count_plain_nodes(statement).map_or_else(|| count_nodes(cursor), Ok)?;
     if n_tips > MAX_TIPS || n_tips + n_inner > MAX_NODES {
         return Err(too_large(n_tips, n_tips + n_inner));
     }
@@ -76,6 +71,17 @@ pub fn parse(mut cursor: Cursor, end: usize) -> Result<Parsed> {
             }
         }
     }
+}
+
+/// As `count_nodes`, if there is no quote or comment. Each part stays in the cache for its three sweeps.
+fn count_plain_nodes(statement: &[u8]) -> Option<(usize, usize)> {
+    const PART: usize = 1 << 16;
+    statement.chunks(PART).try_fold((1, 0), |(n_tips, n_inner), part| {
+        pace_between(0, part.len());
+        let count = |mark| memchr::memchr_iter(mark, part).count();
+        let is_plain = memchr::memchr3(b'[', b'\'', b'"', part).is_none();
+        is_plain.then(|| (n_tips + count(b','), n_inner + count(b'(')))
+    })
 }
 
 /// The numbers of tips and of internal nodes, leaving out the punctuation within names and comments.

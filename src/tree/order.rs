@@ -5,7 +5,7 @@
 use std::hint::select_unpredictable;
 
 use super::Tree;
-use crate::pacing::{Paced, sort_paced};
+use crate::pacing::{Paced, filled, sort_paced};
 
 impl Tree {
     /// The number of nodes in each node's clade.
@@ -57,7 +57,7 @@ impl Tree {
         }
         let offsets = has_polytomy.then(|| self.offsets_among_siblings(|node| clade_of(&clades, node)));
 
-        let (mut nodes, mut opens) = (vec![0; self.n_nodes()], vec![0; n_tips]);
+        let (mut nodes, mut opens) = (filled(0, self.n_nodes()), filled(0, n_tips));
         nodes[self.root()] = self.root() as u32;
         clades.last_mut().into_iter().for_each(|root| root.count = 1);
         for (node, parent) in self.edges().rev() {
