@@ -252,7 +252,7 @@ impl Roster {
             slots.vacant[usize::from(vacancies.wrapping_add(1))] = slot;
             vacancies = vacancies.wrapping_add_signed(step.vacated);
             // A tree needs only the splits.
-            logged += u8::from(TALLIES || step.is_split);
+            logged += u8::from(if TALLIES { usize::from(event) < self.events } else { step.is_split });
             above_least += self.growths[usize::from(event)];
             if vacancies == 0 || above_least as u64 >= (target - 1) as u64 {
                 break;
