@@ -8,9 +8,10 @@ use pyo3::prelude::*;
 
 use super::formula::PyFormula;
 use super::part::{Column, PyPart, copied};
-use super::runtime::compute;
+use super::runtime::{compute, sweep};
 use crate::flow::Accuracy;
 use crate::likelihood::{Condition, Likelihood, Objective, Observations, Root, Weights};
+use crate::pacing::Paced;
 use crate::vector::InstructionSet;
 
 const INSTRUCTION_SETS: [(&str, InstructionSet); 3] = [
@@ -75,8 +76,15 @@ impl PyLikelihood {
         negligible: f64,
         instructions: Option<&str>,
     ) -> PyResult<PyClassInitializer<Self>> {
-        let (parents, ages, kinds, unknown) =
-            (copied(&parents), copied(&ages), copied(&kinds), copied(&unknown));
+        let (parents, ages, kinds) = (parents.as_array(), ages.as_array(), kinds.as_array());
+        let (parents, ages, kinds): (Vec<_>, Vec<_>, Vec<_>) = sweep(py, || {
+            (
+                parents.iter().copied().paced().collect(),
+                ages.iter().copied().paced().collect(),
+                kinds.iter().copied().paced().collect(),
+            )
+        })?;
+        let unknown = copied(&unknown);
         let (fossil, classes) = (fossil.as_ref().map(copied), classes.as_ref().map(copied));
         let weights: Vec<f64> = weights.as_array().iter().copied().collect();
         if kinds.len() != n_tips {
