@@ -34,11 +34,13 @@ fn with_underscores<'a>(name: &'a str, key: &'a mut String) -> &'a str {
     key
 }
 
-/// Ignores case, the encoding of accents, and spaces and underscores, except between digits: `t1_2` is not `t12`.
+/// Ignores case, the encoding of accents, and spaces, underscores and invisible marks, except between digits:
+/// `t1_2` is not `t12`.
 fn loose<'a>(name: &'a str, key: &'a mut String) -> &'a str {
     let (mut after_digit, mut gap) = (false, false);
     let push = |letter: char| {
-        if letter == '_' || letter.is_whitespace() {
+        let is_invisible = matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+        if letter == '_' || letter.is_whitespace() || is_invisible {
             gap = true;
             return;
         }

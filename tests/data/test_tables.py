@@ -151,6 +151,10 @@ def test_faults_are_named(saved, content, column, message):
         "0,1\n2,2\n2,4\n4,5\n",
         'Temperatures, 2020\n\n"T";"Age (Ma)";Remarks\nC;Myr;\n5;4;ok\n3,0;2;\nNA;1;\n1;0;\n',
         '"Age" "T"\n"1" 0 1\n"2" 2 3\r\n"3" 4 5',
+        "Age (Ma) T (C)\n0 1\n2 3\n4 5",
+        "T,Mid age\n1,0\n3,2\n5,4",
+        "d18O,AgeMa\n1,0\n3,2\n# a gap\n5,4",
+        "0,0 1,0\n2,0 3,0\n4,0 5,0",
     ],
 )
 def test_curves(saved, content):
@@ -163,8 +167,34 @@ def test_curves(saved, content):
         ("age,t\nabout 0,1\n1,2\n2,3", "line 2 has 'about 0'"),
         ("age,t,co2\n0,1,2\n1,2,3", "Choose the values with column="),
         ("age,t\n-2,1\n0,2", "positive times before the present"),
+        ("T,Midpoint (Ma)\n1,0\n2,10", "unclear which of 'T', 'Midpoint .Ma.' holds the ages"),
+        ("T (C)  Age (Ma)\n1  0\n2  10", "unclear which"),
+        ("T,Alter\n15,0\n12,10\n19,20", "unclear which"),
+        ("age,t\n0,1,5\n10,2,5", "decimal comma"),
+        ("age,t\n0,-3\n1,-999.9\n2,4", "-999.9 lies far below"),
     ],
 )
 def test_faults_in_curves(saved, content, message):
     with pytest.raises(cf.InputError, match=message):
         cf.read_curve(saved(content))
+
+
+def test_the_ages_of_a_curve_among_columns_like_them(saved):
+    assert cf.read_curve(saved("age error,age,t\n1,0,5\n2,9,6"), "t").ages.tolist() == [0, 9]
+    with pytest.raises(cf.InputError, match="'age_min', 'age_max' holds the ages"):
+        cf.read_curve(saved("age_min,age_max,t\n0,1,5\n1,9,6"), "t")
+
+
+def test_a_stand_in_for_no_value_is_never_taken_as_a_measurement(saved):
+    tree, path = cf.Tree.from_newick("(a:1,b:1,c:1);"), saved("name,mass\na,3\nb,-999.00\nc,1e8")
+    with pytest.raises(cf.InputError, match="-999 lies far below"):
+        match_values(tree, cf.read_traits(path))
+    with pytest.raises(cf.InputError, match="-999 lies far below"):
+        cf.match_traits(tree, cf.read_traits(path).cut([10], ["small", "large"]))
+    np.testing.assert_equal(match_values(tree, cf.read_traits(path, unknown=-999)), [3, np.nan, 1e8])
+    assert match_values(tree, {"a": -99, "b": -80, "c": -20}).tolist() == [-99, -80, -20]
+    assert cf.read_curve(saved("0,1\n1,-999.0\n2,3"), unknown=-999).ages.tolist() == [0, 2]
+
+
+def test_invisible_marks_do_not_hide_a_name():
+    assert cf.Tree.from_newick("(ab:1,cd:1);").tips(["\ufeffcd", "a\u00adb\u200b"]).tolist() == [1, 0]

@@ -197,6 +197,20 @@ def test_names_in_a_sampling_file_may_have_spaces_and_quotes(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.9,,\nA a,true seals,0.5\n,,\nB,True_seals,0.5",
+        '"0,9",,\nA a,true seals,"0,5"\nB,true seals,"0,5"',
+        "# From a spreadsheet\n0,9;;\nA a;true seals;0,5\nB;true seals.;0,5",
+    ],
+)
+def test_a_sampling_file_from_a_spreadsheet(tmp_path, text):
+    (tmp_path / "file").write_text(text)
+    sampling = cf.read_sampling(tmp_path / "file")
+    assert (sampling.backbone, sampling.clades) == (0.9, {"true seals": (("A a", "B"), 0.5)})
+
+
 def test_the_published_sampling_file_reads(published):
     sampling = cf.read_sampling(published / "canids-bamm" / "sampling.txt")
     assert {name: (len(tips), f) for name, (tips, f) in sampling.clades.items()} == {

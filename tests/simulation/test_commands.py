@@ -73,7 +73,11 @@ def test_a_trait_on_a_given_tree():
         (FILE + "replicates = 0\n", "replicates is 0"),
         (FILE + 'like = "absent.nwk"\n', "absent.nwk"),
         (FILE.replace("0.2", "-1"), "death"),
-        ("birth[a] = 1", "not TOML"),
+        ("birth[a] = 1", "The line is: birth[a] = 1. Names with brackets need quotes"),
+        ("model = BiSSE\n", "Text needs quotes"),
+        ("sampling = 0,5\n", "Write numbers as 0.5"),
+        ('tree = "C:\\Users"\n', "Write a path with /"),
+        (FILE + "null = true\n", "Move it above the first [section]"),
     ],
 )
 def test_faults_in_the_file(text, message):

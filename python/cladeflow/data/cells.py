@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Any
 
 import numpy as np
@@ -45,3 +45,7 @@ def cell_texts(values: Any) -> _core.Texts:
     if types <= {int, bool}:
         return _core.Texts(values)
     return _core.Texts(map(str.strip if types == {str} else cell_text, values))
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .. import _core
 from ..errors import InputError
 from ..runtime import PathLike, Saveable
+from .cells import cell_text, several
 from .files import naming
-from .numbers import as_number, read_numbers
-from .states import is_missing
+from .numbers import as_number, read_numbers, refuse_stand_ins
+from .states import LabelLookup, is_missing
 from .table import Table, is_title
 from .table_files import read_table
 from .wording import counted, quoted
 
-_AGE_HEADING = re.compile(r"(ages?|times?|ma|mya|myr|ka|kyr)(?![a-z])", re.IGNORECASE)
+_UNIT = "ma|mya|myr|ka|kya|kyr|yr|bp"
+_WORD = "ages?|times?|years?"
+_OF_TIME = rf"\b(?:{_WORD}|{_UNIT})\b"
+# Ever weaker signs that a heading, as `_words` gives it, is that of the ages.
+_SIGNS = (f"(?:{_WORD})(?: (?:{_UNIT}))*$", _OF_TIME, r".*\bages?\b")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -61,6 +68,7 @@ def read_curve(
     column: str | int | None = None,
     *,
     age_column: str | int | None = None,
+    unknown: Iterable[object] = (),
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> Curve:
@@ -69,7 +77,7 @@ def read_curve(
     Args:
         column: The values, by name or by position from 1, if there are more than two columns.
         age_column: The ages. By default it is the column headed age or time, or else the first.
-        decimal: As in `read_traits`. So is `sheet`.
+        unknown: As in `read_traits`. So are `decimal` and `sheet`.
     """
     table = read_table(path, sheet)
     with naming(path):
@@ -82,12 +90,50 @@ def read_curve(
             others = [at for at in others if at != table.find_column(column)]
         if not others:
             raise InputError("The table needs a column of ages beside that of values.")
-        headed = [at for at in others if _AGE_HEADING.match(header[at])]
-        ages = (headed or others)[0] if age_column is None else table.find_column(age_column)
+        ages = _age_column(table, others, column) if age_column is None else table.find_column(age_column)
         values = [at for at in others if at != ages] if column is None else [table.find_column(column)]
         if len(values) != 1:
             raise InputError(f"Choose the values with column=, among {quoted(map(table.title, values), 20)}.")
-        return Curve(_numbers(table, ages, decimal), _numbers(table, values[0], decimal))
+        marks = LabelLookup([cell_text(mark) for mark in several(unknown)])
+        return Curve(_numbers(table, ages, decimal, marks), _numbers(table, values[0], decimal, marks))
+
+
+def _words(heading: str) -> str:
+    """`MidAge_(Ma)` is `mid age ma`."""
+    return " ".join(re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading))).lower()
+
+
+def _names_ages(heading: str) -> bool:
+    return any(re.match(sign, _words(heading)) for sign in _SIGNS)
+
+
+def _age_column(table: Table, candidates: list[int], column: str | int | None) -> int:
+    """The one that its heading names, or else the first, if nothing speaks for another."""
+    headings, first = list(map(_words, table.header or ())), candidates[0]
+    by_sign = ([at for at in candidates if re.match(sign, headings[at])] for sign in _SIGNS)
+    found = next(filter(None, by_sign), candidates)
+    if not _names_ages(headings[found[0]]):
+        chosen = None if column is None else table.find_column(column)
+        hinted = [at for at, words in enumerate(headings) if at != chosen and re.search(_OF_TIME, words)]
+        rivals = hinted or [at for at in candidates if _is_in_order(table.columns[at].numbers())]
+        if not any(headings) or rivals == [first] or (chosen is None and first in (rivals or [first])):
+            return first
+    if len(found) > 1:
+        raise InputError(
+            f"It is unclear which of {quoted(map(table.title, found), 20)} holds the ages. "
+            "Choose with age_column=, by name or by position, or head that column 'age'."
+        )
+    return found[0]
+
+
+def _is_in_order(numbers: NDArray[np.float64]) -> bool:
+    steps = np.diff(numbers[np.isfinite(numbers)])
+    return bool(steps.size and ((steps >= 0).all() or (steps <= 0).all()))
+
+
+def _is_comment(cell: str) -> bool:
+    """Unlike a spreadsheet's error, such as #DIV/0!, or a number, such as #12."""
+    return re.fullmatch(r"#(?!\d).*(?<![!?])", cell) is not None
 
 
 def _is_number(cell: str) -> bool:
@@ -102,20 +148,37 @@ def _below_header(table: Table) -> Table:
         if numbers and start is None and (header is not None or not is_title(row)):
             start = index
         if numbers > 1:
-            return table.split_at(index if start is None else start, header)
+            body = table.split_at(index if start is None else start, header)
+            if header is not None and table.row(header)[0] and body.header and not body.header[0]:
+                _refuse_split_numbers(body)
+            return body
         if not numbers and sum(map(bool, row)) > 1:
             start = None
-            if header is None or not any(map(_AGE_HEADING.match, table.row(header))):
+            if header is None or not any(map(_names_ages, table.row(header))):
                 header = index
     raise InputError(f"Expected an age and a value in each row, but the table begins {quoted(table.row(0))}.")
 
 
-def _numbers(table: Table, column: int, decimal: str | None) -> NDArray[np.float64]:
-    cells = table.columns[column]
+def _refuse_split_numbers(table: Table) -> None:
+    """Rows longer than the header begin with R's row numbers, or else were split at a decimal comma."""
+    counts_rows = np.array_equal(table.columns[0].numbers(), np.arange(table.n_rows) + 1)
+    if not counts_rows and all(cell.isdecimal() for cell in table.columns[-1] if cell):
+        raise InputError(
+            "The rows have more cells than the header. Name each column, and put quotes around any number "
+            "with a decimal comma."
+        )
+
+
+def _numbers(table: Table, column: int, decimal: str | None, unknown: LabelLookup) -> NDArray[np.float64]:
+    rows = zip(table.columns[0], table.columns[column], strict=True)
+    cells = _core.Texts(
+        "" if _is_comment(first) or unknown.find(cell) is not None else cell for first, cell in rows
+    )
     numbers = read_numbers(cells, decimal)
     if bad := [row for row in np.flatnonzero(~np.isfinite(numbers)) if not is_missing(cells[row])]:
         raise InputError(
             f"Column {table.title(column)!r} must hold numbers, but {table.place(bad[0])} has "
-            f"{quoted([cells[bad[0]]])}. Mend it, or leave the cell empty."
+            f"{quoted([cells[bad[0]]])}. Mend it, or list it in unknown=."
         )
+    refuse_stand_ins(numbers)
     return numbers

@@ -13,6 +13,7 @@ from ..errors import InputError
 
 _WITH_POINT = re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?")
 _WITH_COMMA = re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?")
+_STAND_INS = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999]
 _TYPOGRAPHY = str.maketrans({"−": "-", "\xa0": "", "\u202f": "", "\u2009": ""})
 
 
@@ -38,6 +39,22 @@ def read_numbers(texts: _core.Texts, decimal: str | None = None) -> NDArray[np.f
             cell.replace(".", "").replace(",", ".") if _WITH_COMMA.fullmatch(cell) else "" for cell in cells
         ]
     return _core.Texts(plain).numbers()
+
+
+def refuse_stand_ins(numbers: NDArray[np.float64]) -> None:
+    """Many databases write -999 for no value. It is known by lying far below all the rest."""
+    if not (numbers <= max(_STAND_INS)).any():
+        return
+    is_suspect = np.isin(numbers, _STAND_INS)
+    rest = numbers[~is_suspect & ~np.isnan(numbers)]
+    if rest.size:
+        floor = 0 if rest.min() >= 0 else rest.min() - np.ptp(rest)
+        if (found := np.unique(numbers[is_suspect & (numbers < floor)])).size:
+            raise InputError(
+                f"{found[0]:g} lies far below the other numbers, which begin "
+                f"at {rest.min():g}, and may mean no value. If so, list it in unknown=. If it was measured, "
+                f"write it as {found[0] - 1e-6:.6f}."
+            )
 
 
 def _has_digit(text: str) -> bool:

@@ -146,9 +146,10 @@ def _best_column(tree: Tree, table: Table, candidates: Sequence[int]) -> tuple[i
     # Where tips are named by numbers, the numbers of the rows match too.
     rivals = [at for at in rivals if not _counts_rows(table, at)] or rivals
     if any(not np.array_equal(found[at], found[rivals[0]]) for at in rivals):
+        along_a_row = " If the names run along a row, transpose the table." if scores[best] == 1 else ""
         raise InputError(
             f"Columns {quoted(map(table.title, rivals))} match the tree's names equally well, but "
-            "differently. Choose with tip_column=, or remove the others."
+            f"differently. Choose with tip_column=, or remove the others.{along_a_row}"
         )
     return rivals[0], found[rivals[0]]
 

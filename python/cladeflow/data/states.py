@@ -29,7 +29,7 @@ def is_missing(cell: str) -> bool:
     return cell.casefold() in _MISSING
 
 
-def _loose(text: str) -> Hashable:
+def loose(text: str) -> Hashable:
     """`B+A` is `a + b`."""
     folded = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold().replace("_", " ")
     return tuple(sorted(" ".join(part.split()) for part in folded.split("+")))
@@ -46,7 +46,7 @@ class LabelLookup:
         # Beside 10, the 01 is a code for two traits and not the number 1.
         self._has_codes = any(re.fullmatch(r"[1-9]\d+", text) for text in (*labels, *cells))
         self._tiers: list[tuple[Callable[[str], Hashable], dict[Hashable, list[int]]]] = []
-        for key in (str, _in_any_order, _loose, self.number):
+        for key in (str, _in_any_order, loose, self.number):
             positions: dict[Hashable, list[int]] = {}
             for position, label in enumerate(labels):
                 positions.setdefault(key(label), []).append(position)
@@ -94,7 +94,7 @@ def group_spellings(counts: Mapping[str, int]) -> dict[str, list[str]]:
     spellings: dict[Hashable, list[str]] = {}
     for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
         number = numbers.number(cell)
-        spellings.setdefault(number if number is not None else _loose(cell), []).append(cell)
+        spellings.setdefault(number if number is not None else loose(cell), []).append(cell)
     ordered = sorted(spellings.values(), key=lambda cells: _order(cells[0]))
     return {cells[0]: cells for cells in ordered}
 

@@ -16,6 +16,7 @@ from ..runtime.export import without_text_mark
 from .cells import cell_texts
 from .files import is_workbook, naming, read_bytes
 from .nexus_matrix import read_matrix
+from .numbers import as_number
 from .table import Table
 from .wording import quoted
 
@@ -64,12 +65,16 @@ def _delimiter(text: str) -> str:
     spaced = sum(len(line.split()) > 1 for line in lines)
     best = max(split, key=split.__getitem__)
     only_in_numbers = best == "," and not any(re.search(r"(?<!\d),|,(?!\d)", line) for line in lines[1:])
-    if only_in_numbers and spaced > split[best]:
+    if only_in_numbers and (spaced > split[best] or _are_spaced_numbers(lines[1:])):
         return " "
     mixed = best == "\t" and any("\t" not in line and " " in line for line in lines[len(lines) // 2 :][:-3])
     if spaced > split[best] and (2 * split[best] < len(lines) - 6 or not split[best] or mixed):
         return " "
     return best
+
+
+def _are_spaced_numbers(lines: list[str]) -> bool:
+    return bool(lines) and all(" " in line and None not in map(as_number, line.split()) for line in lines)
 
 
 def _is_aligned_by_tabs(text: str) -> bool:

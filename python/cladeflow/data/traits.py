@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _core
 from ..errors import InputError
 from ..runtime import PathLike, Saveable, write_csv
-from .cells import cell_text, cell_texts
+from .cells import cell_text, cell_texts, several
 from .files import naming
-from .numbers import as_floats, read_numbers
+from .numbers import as_floats, read_numbers, refuse_stand_ins
 from .rows import Rows, settle
 from .states import MAX_STATES, LabelLookup, alternatives, is_missing, misspelt
 from .table import Table, table_of
@@ -93,6 +93,7 @@ def numbers_of(cells: _core.Texts, decimal: str | None) -> NDArray[np.float64]:
             f"The trait must be a finite number, unlike {quoted(bad)}. Mend such values, or list them in "
             "unknown=."
         )
+    refuse_stand_ins(values)
     return values
 
 
@@ -123,8 +124,8 @@ class Traits(Saveable):
         if decimal not in {None, ".", ","}:
             raise InputError(f'decimal is "." or ",", not {decimal!r}.')
         table = source if isinstance(source, Table) else table_of(source)
-        marks = tuple(map(cell_text, _several(unknown)))
-        return cls(table, () if column is None else _several(column), tip_column, marks, decimal)
+        marks = tuple(map(cell_text, several(unknown)))
+        return cls(table, () if column is None else several(column), tip_column, marks, decimal)
 
     @classmethod
     def from_codes(cls, tree: Tree, codes: ArrayLike, labels: Sequence[str]) -> Traits:
@@ -135,7 +136,7 @@ class Traits(Saveable):
 
     def select(self, column: Column | Sequence[Column]) -> Traits:
         """Another column of the same table, or several."""
-        return replace(self, columns=_several(column))
+        return replace(self, columns=several(column))
 
     def recode(self, groups: Mapping[Any, Any]) -> Traits:
         """Renames or merges states, as in `{"woody": ["tree", "shrub"]}`. The new state `None` is unknown.
@@ -146,7 +147,7 @@ class Traits(Saveable):
         if not hasattr(groups, "items"):
             raise InputError(f"recode takes a dict from each new state to its old ones, not {groups!r}.")
         pairs = {
-            (cell_text(old), cell_text(new)): None for new, olds in groups.items() for old in _several(olds)
+            (cell_text(old), cell_text(new)): None for new, olds in groups.items() for old in several(olds)
         }
         old, new = (tuple(pair[side] for pair in pairs) for side in (0, 1))
         if len(set(old)) < len(old):
@@ -251,10 +252,6 @@ class Traits(Saveable):
         first = self.table.header or self.table.row(0)
         size = counted(self.table.n_rows, "row" if self.table.header else "line")
         return f"<Traits{origin}: {size} of {quoted(first, 8)}{chosen}>"
-
-
-def _several(value: Any) -> tuple[Any, ...]:
-    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
 def as_traits(source: Any) -> Traits:

@@ -36,7 +36,28 @@ MODELS: dict[str, Any] = {
 
 _STEPS = ("clades", "vary", "pulses", "fossils", "miscoding", "tie", "fix", "new", "define", "bound", "null")
 _FOR_SIMULATION = ("parameters", "simulate")
-_SHAPE_KEYS = ("epochs", "knots", "trend", "values", "curve", "column", "age_column", "window")
+_CURVE_KEYS = ("column", "age_column", "unknown", "decimal", "sheet")
+_SHAPE_KEYS = ("epochs", "knots", "trend", "values", "curve", *_CURVE_KEYS, "window")
+_OPENING_KEYS = {
+    "model",
+    "states",
+    "sampling",
+    "richness",
+    "rates",
+    "transitions",
+    "depends",
+    "tie",
+    "null",
+    "fossils",
+}
+# What a line that is not TOML may hold, and how to mend it.
+_SLIPS = {
+    r"[“”‘’\xa0]": "Use straight quotes and plain spaces",
+    r'"[^"]*\\': "Write a path with / or in 'single quotes'",
+    r"^[\w.]+\[": 'Names with brackets need quotes, as in "birth[a]" = 0.1',
+    r"(?<![\w.])\.\d|=\s*\d+,\d+$": "Write numbers as 0.5, with a digit and a point",
+    r"=\s*[A-Za-z]": 'Text needs quotes, as in model = "BiSSE", and true and false are in lower case',
+}
 
 
 def build_model(
@@ -129,18 +150,34 @@ def with_clades_from(path: PathLike, model: Model) -> Model:
 def read_toml(path: PathLike) -> dict[str, Any]:
     content = read_bytes(path)
     with naming(path):
+        text = _core.decode(content)
         try:
-            return tomllib.loads(_core.decode(content))
+            return tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(
-                f'This is not TOML: {error}. Names with brackets need quotes, as in "birth[a]" = 0.1.'
-            ) from None
+            raise InputError(f"This is not TOML: {error}. {_advice(text, str(error))}") from None
+
+
+def _advice(text: str, complaint: str) -> str:
+    place = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    line = line.strip()[:200]
+    hint = next((f" {hint}." for slip, hint in _SLIPS.items() if re.search(slip, line)), "")
+    return f"The line is: {line}.{hint}"
+
+
+def _refuse_misplaced_keys(table: Mapping[str, Any]) -> None:
+    """A key that follows a [section] belongs to it. Under those for simulation, a fit would miss it."""
+    for name in ("fix", "vary", *_FOR_SIMULATION):
+        for key, value in table[name].items() if isinstance(table.get(name), dict) else ():
+            if key in _OPENING_KEYS or (key == "miscoding" and value is True):
+                raise InputError(f"{key} stands under [{name}]. Move it above the first [section].")
 
 
 def model_in(
     table: dict[str, Any], path: PathLike, states: Any, options: Mapping[str, Any], functions: Functions
 ) -> Model:
     with naming(path):
+        _refuse_misplaced_keys(table)
         if "model" not in table:
             raise InputError('The file must name a model before any [section], as in model = "BiSSE".')
         table = {key: value for key, value in table.items() if key not in _FOR_SIMULATION}
@@ -227,9 +264,9 @@ def _shape(table: dict[str, Any], folder: Path) -> Shape | Piecewise:
             return Linear(table["knots"], table["values"])
         case ["trend"]:
             return Trend(table["trend"])
-        case keys if set(keys) - {"column", "age_column", "window"} == {"curve", "trend"}:
+        case keys if set(keys) - {*_CURVE_KEYS, "window"} == {"curve", "trend"}:
             path = folder / Path(str(table["curve"])).expanduser()
-            curve = read_curve(path, table.get("column"), age_column=table.get("age_column"))
+            curve = read_curve(path, **{key: table[key] for key in _CURVE_KEYS if key in table})
             return Trend(table["trend"], curve, table.get("window"))
     raise InputError(
         f"A rate cannot vary by {checks.listing(table) or 'nothing'}. Give epochs or knots, perhaps with "

@@ -5,13 +5,16 @@ from __future__ import annotations
 import difflib
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from .. import _core
 from ..data.files import naming, read_bytes
+from ..data.numbers import as_number
+from ..data.states import loose
 from ..errors import InputError
 from ..runtime import PathLike
 from .bamm_output import output_paths
@@ -70,32 +73,40 @@ def _parse_number(text: str) -> float:
 
 
 def _cells(line: str) -> list[str]:
-    """Between tabs any name may hold spaces; between spaces, only the first."""
-    cells = re.split(r"\s*\t\s*", line)
-    return [cell.strip("'\"") for cell in (cells if len(cells) >= 3 else line.rsplit(maxsplit=2))]
+    """Between tabs, semicolons or commas any name may hold spaces; between spaces, only the first."""
+    line = line.rstrip(",;\t ")
+    splits = (re.split(rf"\s*{mark}\s*", line, maxsplit=2) for mark in "\t;,")
+    cells = next((cells for cells in splits if len(cells) == 3), line.rsplit(maxsplit=2))
+    return [cell.strip("'\"") for cell in cells]
 
 
 def read_sampling(path: PathLike) -> CladeSampling:
     """Reads a BAMM sampling file: the backbone's fraction, then a line of tip, clade and fraction per tip."""
 
     def fraction(number: int, text: str) -> float:
-        if not 0 < (value := _parse_number(text)) <= 1:
+        if not 0 < (value := as_number(text) or 0) <= 1:
             raise InputError(f"{path}, line {number}: {text[:80]!r} is not a fraction above 0 and at most 1.")
         return value
 
-    rows = [(number, _cells(line)) for number, line in _lines(path)]
+    rows = [
+        (number, _cells(line))
+        for number, line in _lines(path)
+        if line.strip(",;") and not line.startswith("# ")
+    ]
     if not rows or len(rows[0][1]) != 1:
         raise InputError(
             f"{path}, line {rows[0][0] if rows else 1}: start with the backbone's fraction alone."
         )
     clades: dict[str, tuple[list[str], float]] = {}
     places: dict[str, str] = {}
+    spellings: dict[Hashable, str] = {}
     for number, words in rows[1:]:
         if len(words) != 3:
             raise InputError(
-                f"{path}, line {number}: expected a tip, clade and fraction, between tabs or spaces."
+                f"{path}, line {number}: expected a tip, clade and fraction, between tabs, commas or spaces."
             )
         tip, clade, value = words[0], words[1], fraction(number, words[2])
+        clade = spellings.setdefault(loose(clade.rstrip(".")), clade)
         if tip in places:
             raise InputError(f"{path}, line {number}: {tip!r} is listed already, in {places[tip]}.")
         tips, known = clades.setdefault(clade, ([], value))
@@ -195,7 +206,8 @@ def read_control(path: PathLike) -> Control:
         "minCladeSizeForShift", "a whole number from 1", lambda n: n >= 1 and n.is_integer()
     )
     seed = settings.number("seed", "a whole number from -1", lambda n: -1 <= n < 2**64 and n.is_integer())
-    options |= {"min_clade_size": int(size or 1), "seed": None if seed in (None, -1) else int(seed or 0)}
+    exact_seed = None if seed in (None, -1) else int(Decimal(settings.text("seed")))
+    options |= {"min_clade_size": int(size or 1), "seed": exact_seed}
     prefix = settings.text("outName", "")
     events, trace, tree = (path.name for path in output_paths("."))
     names = settings.text("eventDataOutfile", events), settings.text("mcmcOutfile", trace), tree
