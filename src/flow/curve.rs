@@ -39,8 +39,14 @@ impl Kernel for Curve<'_> {
 
     fn run<S: Space>(&self, space: S) -> Self::Output {
         let accuracy = Accuracy { tolerance: 1e-12, ..Accuracy::default() };
-        let survival =
-            Survival::solve(space, &self.structure, self.process, self.horizon, accuracy, self.workers)?;
+        let survival = Survival::solve_keeping(
+            space,
+            (&self.structure, self.process),
+            self.horizon,
+            accuracy,
+            false,
+            self.workers,
+        )?;
         let segments = survival.segments.iter().filter(|segment| segment.pulse.is_none());
         let pieces = segments.map(|segment| {
             let terms = &survival.tables.terms[segment.terms.clone()];

@@ -37,7 +37,7 @@ pub use curve::{SurvivalPiece, survival_curve};
 pub use direct::Walk;
 pub use grid::Grid;
 pub use matrices::Powers;
-pub use structure::Structure;
+pub use structure::{PackedSplit, Structure};
 pub use survival::{RATE_TIMES_AGE_LIMIT, Survival};
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -1,9 +1,10 @@
 //! The series of the survival probability on one segment of age, and its derivative.
 
+use super::Accuracy;
 use super::series::{Generator, reciprocal};
 use super::structure::{Place, Slot, UnseenSplit};
 use super::survival::{DEGREE, Segment, Survival, SurvivalTables};
-use crate::vector::algebra::{Window, add, add_product, add_scaled, evaluate_back, scale};
+use crate::vector::algebra::{Window, add, add_product, add_scaled, evaluate_back, largest_magnitude, scale};
 use crate::vector::{Lanes, Real, Space, entries, entries_mut};
 
 /// What the series of one segment is made from.
@@ -49,15 +50,45 @@ impl<S: Space> Survival<'_, S> {
         Window { start: self.position_in_epoch(segment.epoch, segment.start), length, factor: width }
     }
 
+    /// On a grid, diffusion keeps segments so short that `p` hardly changes in one. The bands that jumps at
+    /// speciation fill then need few of its terms.
     #[inline(always)]
-    pub(super) fn expand(&self, segment: &Segment, degree: usize, survival: &[S::Lanes], step: &mut Step<S>) {
+    pub(super) fn band_powers_needed(&self, epoch: usize, step: &Step<S>, accuracy: Accuracy) -> usize {
+        let (lanes, structure) = (self.space.lanes(), self.structure);
+        if S::SMALL || accuracy.negligible == 0.0 || structure.pair_slots == 0 {
+            return usize::MAX;
+        }
+        let size = |vector: &[S::Lanes]| largest_magnitude(vector).to_f64();
+        let slots = step.rates.chunks_exact(lanes).skip(structure.index(self.space, Slot::Birth));
+        let splits: f64 = slots.take(1 + structure.pair_slots).map(size).sum();
+        // A term can be 0 where its derivative is not, as when no lineage dies.
+        let (mut last, mut sensitivity) = (0, 1.0);
+        for (power, term) in step.terms.chunks_exact(lanes).enumerate() {
+            if splits * size(term).max(1e-3 * sensitivity) > 0.1 * accuracy.tolerance {
+                last = power;
+            }
+            sensitivity *= splits / (power + 1) as f64;
+        }
+        last + self.powers(epoch)
+    }
+
+    /// The bands get no more than `most_band_powers` coefficients.
+    #[inline(always)]
+    pub(super) fn expand(
+        &self,
+        segment: &Segment,
+        (degree, most_band_powers): (usize, usize),
+        survival: &[S::Lanes],
+        step: &mut Step<S>,
+    ) {
         let (space, lanes, series) = (self.space, self.space.lanes(), self.series());
         let (size, band_size, powers) =
             (self.structure.size(space), series.band_size(), self.powers(segment.epoch));
         step.rates.clear();
         step.rates.extend_from_slice(&self.tables.rates[self.epochs[segment.epoch].clone()]);
         self.window(segment).apply(&mut step.rates, size, powers * size);
-        let band_powers = if self.structure.pairs.is_empty() { powers } else { degree };
+        let band_powers =
+            if self.structure.pair_slots == 0 { powers } else { degree.min(most_band_powers).max(powers) };
         step.shape = Generator { start: 0, diagonal: degree * lanes, bands: band_powers * band_size };
         step.slope.clear();
         step.slope.resize(step.shape.range().end, space.zero());
@@ -96,7 +127,8 @@ impl<S: Space> Survival<'_, S> {
     ) {
         let (space, pairs, firsts) = (self.space, &self.structure.pairs, self.first_entries(shape, power));
         if !S::SMALL || splits.len() <= 4 * pairs.len() {
-            for split in splits {
+            let has_bands = power * self.series().band_size() < shape.bands;
+            for split in splits.iter().filter(|split| has_bands || !split.is_in_bands) {
                 entries_mut(slope)[firsts[usize::from(split.is_in_bands)] + split.target as usize] +=
                     S::Real::from(-0.5)
                         * entries(rates)[split.rate as usize]
@@ -266,7 +298,8 @@ impl<S: Space> Survival<'_, S> {
                 add_product(space.vector_mut(rates_bar, birth), unseen_bar, term);
                 add_product(term_bar, unseen_bar, space.vector(rates, birth));
                 let firsts = self.first_entries(step.shape, power);
-                for split in &step.splits {
+                let has_bands = power * self.series().band_size() < step.shape.bands;
+                for split in step.splits.iter().filter(|split| has_bands || !split.is_in_bands) {
                     let (rate, sister) = (split.rate as usize, split.sister as usize);
                     let half = S::Real::from(-0.5)
                         * entries(slope_bar)[firsts[usize::from(split.is_in_bands)] + split.target as usize];

@@ -206,12 +206,30 @@ pub struct UnseenSplit {
     pub target: Place,
 }
 
+/// A split that shares its slot with those of other parents, whatever their daughters.
+#[derive(Debug, Clone, Copy)]
+pub struct PackedSplit {
+    pub slot: usize,
+    pub parent: usize,
+    pub daughters: (usize, usize),
+}
+
+/// Whether a slot for each pair of daughters would be nearly all zeros, as on the grid of a continuous trait.
+fn are_splits_sparse(layout: &Layout) -> bool {
+    let pairs: BTreeSet<_> = layout.speciations.iter().map(|split| (split.left, split.right)).collect();
+    layout.states > ALWAYS_DENSE && 16 * layout.speciations.len() < pairs.len() * layout.states
+}
+
 #[derive(Debug)]
 pub struct Structure {
     pub layout: Arc<Layout>,
     pub pattern: Pattern,
     /// The daughters of the splits that change state.
     pub pairs: Vec<(usize, usize)>,
+    /// Those splits themselves, in place of `pairs`, if each pair has few parents. In order of their parents.
+    pub packed: Vec<PackedSplit>,
+    /// How many slots they take, either way.
+    pub pair_slots: usize,
     /// The slots are the sum of these multiples of rates.
     pub terms: Vec<(Place, RateId, f64)>,
     pub unseen_splits: Vec<UnseenSplit>,
@@ -239,6 +257,7 @@ impl Structure {
             |place: Place, rate: RateId, weight: f64| *terms.entry((place, rate)).or_insert(0.0) += weight;
         let diagonal = |state| pattern.place(state, state);
         let (mut pairs, mut unseen_splits) = (BTreeMap::new(), Vec::new());
+        let mut own_pairs = vec![BTreeMap::new(); if are_splits_sparse(&layout) { layout.states } else { 0 }];
         for split in &layout.speciations {
             let parent = split.parent;
             put(diagonal(parent), split.rate, -1.0);
@@ -250,6 +269,7 @@ impl Structure {
                 put(Place { slot: Slot::Birth, state: parent }, split.rate, sign);
                 continue;
             }
+            let pairs = own_pairs.get_mut(parent).unwrap_or(&mut pairs);
             let count = pairs.len();
             let pair =
                 *pairs.entry((split.left.min(split.right), split.left.max(split.right))).or_insert(count);
@@ -287,7 +307,12 @@ impl Structure {
             .collect();
         let mut pairs: Vec<_> = pairs.into_iter().collect();
         pairs.sort_unstable_by_key(|&(_, index)| index);
+        let packed = own_pairs.iter().enumerate().flat_map(|(parent, pairs)| {
+            pairs.iter().map(move |(&daughters, &slot)| PackedSplit { slot, parent, daughters })
+        });
         Self {
+            packed: packed.collect(),
+            pair_slots: own_pairs.iter().map(BTreeMap::len).max().unwrap_or(pairs.len()),
             pairs: pairs.into_iter().map(|(daughters, _)| daughters).collect(),
             terms: terms.into_iter().map(|((place, rate), weight)| (place, rate, weight)).collect(),
             unseen_splits,
@@ -308,7 +333,7 @@ impl Structure {
             Slot::Band(band) => 1 + band,
             Slot::Birth => birth,
             Slot::Pair(pair) => birth + 1 + pair,
-            Slot::Fossil => birth + 1 + self.pairs.len(),
+            Slot::Fossil => birth + 1 + self.pair_slots,
         }
     }
 

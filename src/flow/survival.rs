@@ -67,13 +67,25 @@ impl<'a, S: Space> Survival<'a, S> {
         accuracy: Accuracy,
         workers: &Workers,
     ) -> Result<Self> {
+        Self::solve_keeping(space, (structure, process), horizon, accuracy, true, workers)
+    }
+
+    /// Only a flow needs the generators, which take most of the room.
+    pub(super) fn solve_keeping(
+        space: S,
+        (structure, process): (&'a Structure, &'a Process),
+        horizon: f64,
+        accuracy: Accuracy,
+        generators: bool,
+        workers: &Workers,
+    ) -> Result<Self> {
         let constants = process.constants.iter().map(|&constant| constant.into()).collect();
         let room = || Vec::with_capacity(16 * (DEGREE + space.width()) * space.lanes().min(4));
         let tables = SurvivalTables { rates: Vec::new(), terms: room(), generators: room(), constants };
         let mut survival =
             Self { space, structure, process, epochs: Vec::new(), segments: Vec::with_capacity(32), tables };
         survival.arrange_rates(horizon)?;
-        vectorized!(space, { survival.integrate(horizon, accuracy, workers) })?;
+        vectorized!(space, { survival.integrate(horizon, accuracy, generators, workers) })?;
         Ok(survival)
     }
 
@@ -147,7 +159,7 @@ impl<'a, S: Space> Survival<'a, S> {
 
     /// Room for the result of `event_rates`: births, each pair of daughters, and fossils.
     pub fn event_room(&self) -> Vec<S::Lanes> {
-        self.space.zeros(self.structure.pairs.len() + 2)
+        self.space.zeros(self.structure.pair_slots + 2)
     }
 
     fn locate(&self, age: f64) -> (&Segment, S::Lanes) {
@@ -193,7 +205,13 @@ impl<'a, S: Space> Survival<'a, S> {
     }
 
     #[inline(always)]
-    fn integrate(&mut self, horizon: f64, accuracy: Accuracy, workers: &Workers) -> Result<()> {
+    fn integrate(
+        &mut self,
+        horizon: f64,
+        accuracy: Accuracy,
+        generators: bool,
+        workers: &Workers,
+    ) -> Result<()> {
         let (space, layout) = (self.space, &*self.structure.layout);
         let mut survival = space.zeros(1);
         if !layout.is_mk() {
@@ -208,6 +226,7 @@ impl<'a, S: Space> Survival<'a, S> {
         let largest_step = if accuracy.negligible > 0.0 { LARGEST_STEP_ON_GRID } else { LARGEST_STEP };
         let mut width = (1.0 / fastest).min(horizon);
         let (mut start, mut epoch, mut pulse, mut failures, mut work) = (0.0, 0, 0, 0, 0.0);
+        let mut band_powers = usize::MAX;
         while start < horizon {
             let next_pulse = layout.pulses.get(pulse).map_or(horizon, |pulse| pulse.age);
             let next_epoch = self.process.epochs.get(epoch + 1).map_or(horizon, |epoch| epoch.start);
@@ -242,10 +261,17 @@ impl<'a, S: Space> Survival<'a, S> {
             segment.end = if steps_left <= 1.0 { knot } else { start + (knot - start) / steps_left };
             // Where a narrower step does not help, a state is more transitions away than there are terms.
             let degree = if layout.is_mk() { 1 } else { DEGREE + 4 * (failures as usize).saturating_sub(2) };
-            self.expand(&segment, degree.max(self.powers(epoch)), &survival, &mut step);
+            self.expand(&segment, (degree.max(self.powers(epoch)), band_powers), &survival, &mut step);
+            let needed = self.band_powers_needed(epoch, &step, accuracy);
+            if std::mem::replace(&mut band_powers, needed.saturating_add(1)) < needed {
+                continue;
+            }
             evaluate(&step.terms, space.of(1.0), &mut sum);
             segment.generator = Generator { start: self.tables.generators.len(), ..step.shape };
             segment.norm = self.append_generator(&step);
+            if !generators {
+                self.tables.generators.clear();
+            }
             let excess = self.excess(&step.terms, &sum, accuracy);
             let growth = (0.9 * excess.powf(-1.0 / DEGREE as f64))
                 .min(0.95 * largest_step / segment.norm)
@@ -268,7 +294,7 @@ impl<'a, S: Space> Survival<'a, S> {
             if self.segments.len() % 64 == 63 {
                 workers.check()?;
                 check_work(work / 4.0)?;
-                check_size::<S>(self.tables.generators.len())?;
+                check_size::<S>(self.tables.generators.len().max(self.tables.terms.len()))?;
             }
         }
         Ok(())

@@ -40,7 +40,13 @@ impl<S: Space> Survival<'_, S> {
                     self.add_killed_back(pulse, &survival_bar, &mut bar.constants);
                     self.cross_back(pulse, terms, &mut survival_bar, &mut bar.constants);
                 } else {
-                    self.expand(segment, terms.len() / space.lanes() - 1, space.vector(terms, 0), &mut step);
+                    let bands = segment.generator.bands.checked_div(self.series().band_size()).unwrap_or(0);
+                    self.expand(
+                        segment,
+                        (terms.len() / space.lanes() - 1, bands),
+                        space.vector(terms, 0),
+                        &mut step,
+                    );
                     self.expand_back(segment, (&step, &mut step_bar), &mut survival_bar, &mut bar);
                 }
             }

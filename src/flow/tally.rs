@@ -82,7 +82,11 @@ impl<S: Space> Survival<'_, S> {
     fn count_at_nodes(&self, split: &Speciation, bar: &SurvivalTables<S>) -> f64 {
         let (structure, daughters) =
             (self.structure, (split.left.min(split.right), split.left.max(split.right)));
-        let pair = structure.pairs.iter().position(|&pair| pair == daughters);
+        let packed = structure
+            .packed
+            .binary_search_by_key(&(split.parent, daughters), |own| (own.parent, own.daughters));
+        let shared = || structure.pairs.iter().position(|&pair| pair == daughters);
+        let pair = packed.ok().map(|index| structure.packed[index].slot).or_else(shared);
         let slot = pair.filter(|_| daughters != (split.parent, split.parent)).map_or(Slot::Birth, Slot::Pair);
         let entry = structure.entry(self.space, Place { slot, state: split.parent });
         let powers = self.epochs.iter().zip(&self.process.epochs).flat_map(|(range, epoch)| {

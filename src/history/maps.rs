@@ -299,7 +299,7 @@ impl<'a, S: Space> Walker<'a, S> {
         let (flow, age) = (self.course.flow, self.course.age(piece, position));
         evaluate(self.course.inside(piece), flow.space.of(position), &mut self.inside);
         self.rates.go_to(age);
-        if !flow.survival.structure.pairs.is_empty() {
+        if flow.survival.structure.pair_slots > 0 {
             self.rates.find_extinction();
         }
         let changes = self.moves.along[state].iter().filter(|change| change.event.to != state);

@@ -246,7 +246,9 @@ impl<'a> Evaluation<'a> {
         } else {
             flow.survival.is_steady().then(|| flow.survival.event_rates(0, 0.0, &mut room).to_vec())
         };
-        let splits = steady_rates.and_then(|rates| SteadySplits::new(space, &structure.pairs, &rates));
+        let splits = steady_rates
+            .filter(|_| structure.packed.is_empty())
+            .and_then(|rates| SteadySplits::new(space, &structure.pairs, &rates));
         let recorded = if self.want == Want::Marginals { kinds.shared } else { 0 };
         let only_states = (0..recorded).map(|kind| tips.only_state(kind)).collect();
         Ok(Class { flow, tips, splits, only_states })

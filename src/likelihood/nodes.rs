@@ -1,6 +1,7 @@
 //! What happens to vectors at a node: the join of two daughters, and the taking of a fossil.
 
 use super::evaluation::{Class, ClassGradient};
+use crate::flow::PackedSplit;
 use crate::vector::algebra::{add_scaled, dot};
 use crate::vector::{Lanes, Space, entries, entries_mut};
 
@@ -9,6 +10,7 @@ use crate::vector::{Lanes, Space, entries, entries_mut};
 pub struct Join<'a, S: Space> {
     space: S,
     pairs: &'a [(usize, usize)],
+    packed: &'a [PackedSplit],
     rates: &'a [S::Lanes],
     left: &'a [S::Lanes],
     right: &'a [S::Lanes],
@@ -25,24 +27,33 @@ impl<'a, S: Space> Join<'a, S> {
         index: usize,
     ) -> Self {
         let (left, right) = (space.vector(daughters[0], index), space.vector(daughters[1], index));
-        Self { space, pairs, rates, left, right }
+        Self { space, pairs, packed: &[], rates, left, right }
+    }
+
+    #[inline(always)]
+    pub fn with(self, packed: &'a [PackedSplit]) -> Self {
+        Self { packed: if S::SMALL { &[] } else { packed }, ..self }
     }
 
     /// The likelihood of both daughters, if they start in a pair of states in either order.
     #[inline(always)]
-    fn either_way(self, (first, second): (usize, usize)) -> S::Lanes {
+    fn either_way(self, (first, second): (usize, usize)) -> S::Real {
         let (left, right) = (entries(self.left), entries(self.right));
-        self.space.splat((left[first] * right[second] + left[second] * right[first]) * 0.5.into())
+        (left[first] * right[second] + left[second] * right[first]) * 0.5.into()
     }
 
     #[inline(always)]
     pub fn apply(self, out: &mut [S::Lanes]) {
-        let Self { space, pairs, rates, left, right } = self;
+        let Self { space, pairs, packed, rates, left, right } = self;
         for lane in 0..space.lanes() {
             out[lane] = rates[lane] * left[lane] * right[lane];
         }
         for (index, &pair) in pairs.iter().enumerate() {
-            add_scaled(out, space.vector(rates, 1 + index), self.either_way(pair));
+            add_scaled(out, space.vector(rates, 1 + index), space.splat(self.either_way(pair)));
+        }
+        for &PackedSplit { slot, parent, daughters } in packed {
+            entries_mut(out)[parent] +=
+                entries(space.vector(rates, 1 + slot))[parent] * self.either_way(daughters);
         }
     }
 
@@ -50,22 +61,37 @@ impl<'a, S: Space> Join<'a, S> {
     #[inline(always)]
     pub fn back(self, out_bar: &[S::Lanes], daughters_bar: [&mut [S::Lanes]; 2], rates_bar: &mut [S::Lanes]) {
         let [left_bar, right_bar] = daughters_bar;
-        let Self { space, pairs, rates, left, right } = self;
+        let Self { space, pairs, packed, rates, left, right } = self;
         for lane in 0..space.lanes() {
             let weighted = out_bar[lane] * rates[lane];
             left_bar[lane] = weighted * right[lane];
             right_bar[lane] = weighted * left[lane];
             rates_bar[lane] = (left[lane] * right[lane]).times_plus(out_bar[lane], rates_bar[lane]);
         }
-        for (index, &(first, second)) in pairs.iter().enumerate() {
-            add_scaled(space.vector_mut(rates_bar, 1 + index), out_bar, self.either_way((first, second)));
-            let half = dot(space.vector(rates, 1 + index), out_bar) * 0.5.into();
-            let (left_bar, right_bar) = (entries_mut(left_bar), entries_mut(right_bar));
-            left_bar[first] += half * entries(right)[second];
-            left_bar[second] += half * entries(right)[first];
-            right_bar[first] += half * entries(left)[second];
-            right_bar[second] += half * entries(left)[first];
+        for (index, &pair) in pairs.iter().enumerate() {
+            add_scaled(space.vector_mut(rates_bar, 1 + index), out_bar, space.splat(self.either_way(pair)));
+            self.either_way_back(pair, dot(space.vector(rates, 1 + index), out_bar), [left_bar, right_bar]);
         }
+        for &PackedSplit { slot, parent, daughters } in packed {
+            let (bar, rate) = (entries(out_bar)[parent], entries(space.vector(rates, 1 + slot))[parent]);
+            entries_mut(space.vector_mut(rates_bar, 1 + slot))[parent] += bar * self.either_way(daughters);
+            self.either_way_back(daughters, bar * rate, [left_bar, right_bar]);
+        }
+    }
+
+    #[inline(always)]
+    fn either_way_back(
+        self,
+        (first, second): (usize, usize),
+        bar: S::Real,
+        [left_bar, right_bar]: [&mut [S::Lanes]; 2],
+    ) {
+        let (left, right, half) = (entries(self.left), entries(self.right), bar * 0.5.into());
+        let (left_bar, right_bar) = (entries_mut(left_bar), entries_mut(right_bar));
+        left_bar[first] += half * right[second];
+        left_bar[second] += half * right[first];
+        right_bar[first] += half * left[second];
+        right_bar[second] += half * left[first];
     }
 }
 

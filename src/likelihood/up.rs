@@ -155,6 +155,7 @@ impl<S: Space> Class<'_, S> {
             match carrier.batch.action {
                 Action::Join => {
                     Join::at(space, pairs, self.split_rates(carrier.spot(index), room), arrived, index)
+                        .with(&self.flow.survival.structure.packed)
                         .apply(out)
                 }
                 Action::Pass => out.copy_from_slice(lineage),
