@@ -48,6 +48,8 @@ FAMILIES = {
     ),
     "QuaSSE": ("QuaSSE", {"birth": "linear", "error": 0.3, "step": 0.4}),
     "QuaSSE with classes": ("QuaSSE", {"birth": "linear", "error": 0.3, "step": 0.4, "hidden": 2}),
+    "QuaSSE with states": ("QuaSSE", {"birth": "linear", "error": 0.3, "step": 0.4, "states": ["0", "1"]}),
+    "QuaSSE with jumps": ("QuaSSE", {"birth": "linear", "error": 0.3, "step": 0.4, "jumps": True}),
     "own": (traced, {}),
     "own, called back": (called_back, {}),
 }  # fmt: skip
@@ -57,7 +59,7 @@ REFUSED = {
     **{("BirthDeath", each): "needs an observed trait" for each in ("jump", "miscoding")},
     **{
         (family, each): "needs discrete states"
-        for family in ("QuaSSE", "QuaSSE with classes")
+        for family in ("QuaSSE", "QuaSSE with classes", "QuaSSE with jumps")
         for each in ("jump", "miscoding")
     },
 }

@@ -35,6 +35,7 @@ def flat(birth=1.0, risk=0.3, change=0.4):
 """
 AB = 'states = ["a", "b"]\nsampling = 0.8\n'
 BISSE = f'model = "BiSSE"\n{AB}'
+QUASSE = 'model = "QuaSSE"\nbirth = "linear"\nerror = 0.3\n'
 FILES = {
     "BirthDeath": 'model = "BirthDeath"\nsampling = 0.8',
     "Mk": 'model = "Mk"\nstates = ["a", "b", "c"]',
@@ -54,7 +55,9 @@ FILES = {
     "pulses": f"{BISSE}[pulses.crash]\nage = 0.6\n[pulses.shock]\nage = 1.3\ntransition = true",
     "clades": f'{BISSE}[clades.inner]\ntips = CLADE\nsplit = ["birth"]',
     "fossils": f"{BISSE}fossils = true",
-    "QuaSSE": 'model = "QuaSSE"\nbirth = "linear"\nsampling = 0.8\nerror = 0.3\nstep = 0.25',
+    "QuaSSE": f"{QUASSE}sampling = 0.8\nstep = 0.25",
+    "QuaSSE with states": f'{QUASSE}{AB}step = 0.3\ntie = ["death[*]"]',
+    "QuaSSE with jumps": f"{QUASSE}sampling = 0.8\nstep = 0.3\njumps = true",
     "miscoding": f"{BISSE}miscoding = true",
     "oldest_age": BISSE,
     "Custom": None,
@@ -91,9 +94,8 @@ class Case:
             tips = min(pairs, key=lambda pair: abs(int(tree.tip_counts()[tree.mrca(pair)]) - 20))
             model = self._read(text.replace("CLADE", json.dumps(tips)))
         drawn.tree.write(self.folder / "tree.nwk")
-        cf.write_csv(
-            drawn.traits.to_series(drawn.tree), self.folder / "traits.csv"
-        ) if model.has_trait else None
+        if model.has_trait:
+            drawn.traits.write(self.folder / "traits.csv", drawn.tree)
         return model
 
     def _read(self, text):
@@ -138,7 +140,11 @@ class Case:
 
     @property
     def is_discrete(self):
-        return len(self.model.labels) > 1 and self.name != "QuaSSE"
+        return len(self.model.labels) > 1 and not self.is_continuous
+
+    @property
+    def is_continuous(self):
+        return self.name.startswith("QuaSSE")
 
     def alone(self, name):
         """The pattern for this parameter and no other."""
@@ -167,15 +173,20 @@ def states(case):
     history = cf.history(fit.model, fit.tree, fit.data, params=params, root=case.root, threads=1)
     assert "The data are small" in repr(history)
     if case.model.has_trait:
-        tip, known = fit.tree.tip_names[0], case.data[1].to_series(fit.tree).to_dict()
+        tip, known = fit.tree.tip_names[0], case.data[1].to_frame(fit.tree).astype(object)
+
+        def filled(cell):
+            table = known.copy()
+            table.iloc[0, 0] = cell
+            return table
 
         def chances(values):
-            logliks = [cf.loglik(process, fit.tree, known | {tip: each}, root=case.root) for each in values]
+            logliks = [cf.loglik(process, fit.tree, filled(each), root=case.root) for each in values]
             return special.softmax(logliks)
 
         process = fit.model.process(params) if case.is_discrete else fit.process
-        blind = cf.history(process, fit.tree, known | {tip: None}, root=case.root, threads=1)
-        if case.name == "QuaSSE":
+        blind = cf.history(process, fit.tree, filled(None), root=case.root, threads=1)
+        if case.is_continuous:
             mean, sd = blind.ancestral_values().iloc[0, :2]
             values = mean + np.hypot(sd, 0.3) * np.linspace(-4, 4, 11)
             assert chances(values) @ values == pytest.approx(mean, abs=0.02 * sd)
@@ -196,7 +207,7 @@ def states(case):
 
 def maps(case):
     """Drawn histories agree with the integrals."""
-    fit, count = case.fit, 60 if case.name == "QuaSSE" else 400
+    fit, count = case.fit, 60 if case.is_continuous else 400
     params = dict(zip(fit.names, case.inside, strict=True))
     history = cf.history(fit.model, fit.tree, fit.data, params=params, root=case.root, threads=1)
     drawn, chances = history.stochastic_maps(count, seed=1), history.ancestral_states().clip(0, 1)
@@ -257,7 +268,7 @@ def dependence(case):
             cf.dependence_test(*case.data, model=case.model)
         return
     null = case.functions["flat"] if case.name == "Custom" else None
-    count = 1 if case.name == "QuaSSE" else 3
+    count = 1 if case.is_continuous else 3
     test = cf.dependence_test(*case.data, model=case.model, null=null, replicates=count, **case.run)
     full, flat = (cf.loglik(each.process, *case.data, root=case.root) for each in (test.fit, test.null_fit))
     assert -0.01 < test.statistic < 2 * (full - flat) + 0.05

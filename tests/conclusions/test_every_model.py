@@ -3,7 +3,7 @@
 import pytest
 from every_model import FILES, Case, check
 
-QUICK = [name for name in FILES if name != "GeoHiSSE"]
+QUICK = [name for name in FILES if name != "GeoHiSSE" and not name.startswith("QuaSSE with")]
 CELLS = {
     "states": QUICK,
     "maps": QUICK,

@@ -14,6 +14,8 @@ from commands import run
 FEWER = {
     "QuaSSE": ("time", "clades", "oldest_age"),
     "QuaSSE with classes": ("extinction", "fossils"),
+    "QuaSSE with states": ("miscoding",),
+    "QuaSSE with jumps": ("fossils",),
     "own, called back": ("extinction", "jump", "clades", "fossils", "miscoding"),
 }
 """With every feature, these take too long."""

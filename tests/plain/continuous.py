@@ -32,29 +32,45 @@ def brownian(tree, values, errors, variances, shifts=0.0):
     return peak - np.log(2) / 2, means + root + gains @ misses, spreads
 
 
-def quasse(tree, values, error, birth, death, diffusion, drift, sampling, reach, points=128):
-    """The log-likelihood under the default root. Rates are functions of the trait, which is periodic here."""
-    x = np.linspace(*reach, points, endpoint=False)
+def quasse(tree, values, error, birth, death, diffusion, drift, sampling, reach, points=128, **options):
+    """The log-likelihood under the default root. Rates are functions of the trait, which is periodic here.
+
+    Options:
+        jump: The variance of one daughter's jump.
+        weights: Tips by discrete states. The rates then have a row for each state.
+        transitions: Between those states, with each row summing to 0.
+        daughters: By the states of the parent and of each daughter, the chance of that kind of split.
+    """
+    weights = options.get("weights", np.ones((tree.n_tips, 1)))
+    x, shape = np.linspace(*reach, points, endpoint=False), (weights.shape[1], points)
     waves = 2j * np.pi * np.fft.rfftfreq(points, x[1] - x[0])
-    births, deaths = birth(x), death(x)
+    births, deaths, sampling = birth(x), death(x), np.reshape(sampling, (-1, 1))
+    same, transitions = np.eye(shape[0]), options.get("transitions", np.zeros((1, 1)))
+    daughters = options.get("daughters", same[:, :, None] * same[:, None])
+    daughters, landing = daughters + daughters.swapaxes(1, 2), np.exp(options.get("jump", 0) / 2 * waves**2)
+
+    def split(one, other):
+        jumped = np.fft.irfft(landing * np.fft.rfft([one, other]))
+        return births * np.einsum("ijk,njx,nkx->ix", daughters, jumped, [other, one]) / 4
 
     def slope(_, state):
-        extinct, density = both = state.reshape(2, points)
+        extinct, density = both = state.reshape(2, *shape)
         motion = np.fft.irfft((drift * waves + diffusion / 2 * waves**2) * np.fft.rfft(both))
-        events = [deaths + births * extinct**2, 2 * births * extinct * density]
-        return (motion + events - (births + deaths) * both).ravel()
+        events = [deaths + split(extinct, extinct), 2 * split(extinct, density)]
+        return (motion + transitions @ both + events - (births + deaths) * both).ravel()
 
-    densities, extinction, total = np.ones((tree.n_nodes, points)), np.zeros((tree.n_nodes, points)), 0.0
-    densities[: tree.n_tips] = sampling * np.exp(-0.5 * ((x - values[:, None]) / error) ** 2)
-    densities[: tree.n_tips] /= error * np.sqrt(2 * np.pi)
-    densities[tree.n_tips :] = births
-    extinction[: tree.n_tips] = 1 - sampling
+    tips = np.exp(-0.5 * ((x - values[:, None]) / error) ** 2) / (error * np.sqrt(2 * np.pi))
+    below = [
+        [sampling * np.outer(row, np.nan_to_num(tip, nan=1))] for row, tip in zip(weights, tips, strict=True)
+    ]
+    below += [[] for _ in range(tree.n_tips - 1)]
+    extinction, total = np.ones((tree.n_nodes, *shape)) - sampling, 0.0
     for node, parent in enumerate(tree.parents[:-1]):
-        scale = densities[node].max()
-        start = np.concatenate([extinction[node], densities[node] / scale])
+        density = below[node][0] if node < tree.n_tips else split(*below[node])
+        start = np.ravel([extinction[node], density / density.max()])
         solved = solve_ivp(slope, (0, tree.lengths[node]), start, "DOP853", rtol=1e-8, atol=1e-10)
-        extinction[parent], density = solved.y[:, -1].reshape(2, points)
-        densities[parent] *= density
-        total += np.log(scale)
-    root = densities[-1]
-    return total + np.log(root @ root / (root @ (births * (1 - extinction[-1]) ** 2)))
+        extinction[parent], above = solved.y[:, -1].reshape(2, *shape)
+        below[parent].append(above)
+        total += np.log(density.max())
+    root = split(*below[-1])
+    return total + np.log((root**2).sum() / (root * births * (1 - extinction[-1]) ** 2).sum())

@@ -119,7 +119,7 @@ def test_the_command_line(fit, tmp_path, monkeypatch):
         (lambda *_: cf.QuaSSE(), "sampling has no default"),
         (lambda *_: cf.QuaSSE("steep", sampling=1), "sigmoid"),
         (lambda *_: cf.QuaSSE(sampling=1, error=-1), "at least 0"),
-        (lambda *_: cf.QuaSSE(sampling=1, reveal=0.5), "takes no reveal"),
+        (lambda *_: cf.QuaSSE(sampling=1, reveal=0.5), "needs discrete states"),
         (lambda model, _: model.miscoding(), "needs discrete states"),
         (lambda model, _: model.pulse("a", 1, transition=True), "needs discrete states"),
         (lambda model, sim: cf.fit(model, sim.tree), "needs its values"),

@@ -55,11 +55,24 @@ class Data(NamedTuple):
     traits: "Traits | None"
     is_set: bool
 
-    def states(self) -> Any:
-        """Those that the table shows on the tree: a list, or for several traits a dict of lists."""
-        from ..data import trait_states
+    def states(self, *, beside_values: bool = False) -> Any:
+        """Those that the table shows on the tree: a list, or for several traits a dict of lists.
 
-        found = trait_states(self.trees[0], self.traits)
+        Args:
+            beside_values: The first column chosen is a continuous trait. If it is the only one, gives None.
+        """
+        from ..data import trait_states
+        from ..data.values import ORDER_OF_COLUMNS
+
+        traits = self.traits
+        if beside_values and traits:
+            if len(traits.columns) < 2:
+                return None
+            try:
+                return self._replace(traits=traits.select(traits.columns[1:])).states()
+            except InputError as fault:
+                raise InputError(f"{fault} {ORDER_OF_COLUMNS}") from None
+        found = trait_states(self.trees[0], traits)
         for title, states in found.items():
             if len(states) == 1:
                 raise InputError(

@@ -12,7 +12,7 @@ from .scripts import functions, taken_from
 if TYPE_CHECKING:
     from ..models.model import Model
 
-_PASSED_ON = ("hidden", "rates", "depends", "effects", "birth", "death", "drift", "step")
+_PASSED_ON = ("hidden", "rates", "depends", "effects", "birth", "death", "drift", "step", "jumps", "discrete")
 
 
 def _repeated(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
@@ -49,6 +49,12 @@ flags = together(
     click.option("--death", metavar="FORM", help="The same for extinction. Default: constant."),
     click.option("--error", metavar="SD|COLUMN", help="For quasse: the measurement error, or its column."),
     click.option("--drift", is_flag=True, default=None, help="For quasse: fit a drift of the trait."),
+    click.option("--jumps", is_flag=True, default=None, help="For quasse: one daughter jumps at each split."),
+    click.option(
+        "--discrete",
+        metavar="NAME",
+        help="For quasse with a further --column of states: musse (default), bisseness, classe or geosse.",
+    ),
     click.option(
         "--step", type=float, help="For quasse: the spacing of the grid. Default: chosen and refined."
     ),

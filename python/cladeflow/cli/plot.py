@@ -38,7 +38,9 @@ _FLAGS = {
 @click.option("-o", "--out", type=options.NEW_FILE, required=True, help="A .pdf, .svg or .png file.")
 @click.option("--kind", type=click.Choice(_KINDS), help="Default: what the result is about.")
 @click.option(
-    "--color", type=click.Choice(["state", "hidden", "birth", "death", "net"]), help="Of a tree's branches."
+    "--color",
+    type=click.Choice(["state", "hidden", "value", "birth", "death", "net"]),
+    help="Of a tree's branches.",
 )
 @click.option("--layout", type=click.Choice(["rectangular", "fan"]), help="Default: rectangular.")
 @click.option("--map", type=click.IntRange(0), help="Which of the saved stochastic maps. Default: 0.")

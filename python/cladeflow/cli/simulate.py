@@ -44,6 +44,7 @@ def command(
     FILE is a TOML model file with values under [parameters]. Options given here override its [simulate].
     Or it is from `cladeflow fit --save`, and by default gives trees of the fitted one's age.
     """
+    from ..data.values import states_in
     from ..models import checks
     from ..runtime import is_saved, resolve_seed
     from ..runtime.progress import Progress
@@ -67,7 +68,7 @@ def command(
         ):
             _write(simulation, own, clades)
             tree, files = simulation.tree, {name: str(path) for name, path in own.items()}
-            states = {} if simulator.lattice else simulation.tip_data.counts
+            states = shown.counts if (shown := states_in(simulation.tip_data)) else {}
             ages = {"root_age": tree.root_age, "youngest_age": float(tree.tip_ages.min())}
             records.append({"n_tips": tree.n_tips, **ages, "states": states, "files": files})
             progress.advance()
@@ -119,6 +120,7 @@ def _write(simulation: Simulation, paths: dict[str, Path], clades: list[str]) ->
 
     from ..data import TipData
     from ..runtime import atomic_write, write_csv
+    from ..simulation.continuous import ContinuousSimulation
 
     tree = simulation.tree
     if "tree" in paths:
@@ -134,6 +136,8 @@ def _write(simulation: Simulation, paths: dict[str, Path], clades: list[str]) ->
     if "truth" in paths:
         sampled = np.append(simulation.sampled, np.full(tree.n_nodes - tree.n_tips, np.nan))
         annotations = {"node": np.arange(tree.n_nodes), "state": simulation.node_states, "sampled": sampled}
+        if isinstance(simulation, ContinuousSimulation) and simulation.tip_data.states:
+            annotations["value"] = simulation.node_values
         tree.write(paths["truth"], annotations=annotations)
     for name in paths.keys() & {"events", "history"}:
         write_csv(getattr(simulation, name), paths[name])

@@ -10,9 +10,8 @@ from typing import Any, TypeAlias, overload
 
 import numpy as np
 
-from ..data import TipData
 from ..data.cautions import cautions
-from ..data.values import TipValues
+from ..data.values import TipValues, states_in
 from ..errors import InputError, OutOfRangeError
 from ..fitting.bootstrap import replicators
 from ..fitting.fitting import Fit
@@ -169,20 +168,22 @@ def _reachable(source: Replicator, seed: int) -> Replicator:
 
 
 def _measure(likelihood: Likelihood, ages: Array) -> tuple[dict[str, float], np.ndarray]:
-    tree, data = likelihood.tree, likelihood.data
+    tree, data = likelihood.tree, states_in(likelihood.data)
     values = (
         {"imbalance": imbalance(tree), "gamma": gamma(tree), "root_age": tree.root_age} if ages.size else {}
     )
-    if isinstance(data, TipData) and len(data.labels) > 1:
+    if data and len(data.labels) > 1:
         shares = (data.weights / data.weights.sum(axis=1, keepdims=True) * ~data.unknown[:, None])[data.kinds]
         known = max(shares.sum(), 1)
         # Of two states, one says it all.
         for state in range(len(data.labels) == 2, len(data.labels)):
             values[f"frequency[{data.labels[state]}]"] = float(shares[:, state].sum() / known)
         values["scatter"] = float(Clades(tree).changes(shares) / known)
-    elif isinstance(data, TipValues):
-        ranks = np.argsort(np.argsort(data.values)) / data.known.sum()
-        shares = np.column_stack([ranks, 1 - ranks]) * data.known[:, None]
-        values["spread"] = float(np.nanstd(data.values))
-        values["scatter"] = float(Clades(tree).changes(shares) / data.known.sum())
+    if isinstance(measured := likelihood.data, TipValues):
+        ranks = np.argsort(np.argsort(measured.values)) / measured.known.sum()
+        shares = np.column_stack([ranks, 1 - ranks]) * measured.known[:, None]
+        values["spread"] = float(np.nanstd(measured.values))
+        values["scatter_of_values" if data else "scatter"] = float(
+            Clades(tree).changes(shares) / measured.known.sum()
+        )
     return values, tree.lineages(ages)

@@ -27,6 +27,7 @@ _MEANINGS = {
     "frequency": ("The state {} is rarer", "The state {} is commoner"),
     "spread": ("The trait varies less", "The trait varies more"),
     "scatter": ("States are more clustered", "States are less clustered"),
+    "scatter_of_values": ("Values are more clustered", "Values are less clustered"),
 }
 
 

@@ -10,9 +10,12 @@ import numpy as np
 from ..data import TipData
 from ..data.values import TipValues
 from ..fitting.fitting import Fit
+from ..fitting.fitting import fit as fitted
+from ..fitting.notes import pulled_speciation
 from ..histories.history import History
 from ..histories.source import Source
 from ..likelihood.likelihood import Likelihood
+from ..likelihood.root import Root
 from ..models.clades import node_classes
 from ..models.expressions import evaluate
 from ..models.process import Process, Pulse
@@ -94,8 +97,11 @@ class NeutralTraits(Cached):
 
 
 @dataclass(frozen=True, eq=False)
-class NeutralValues:
-    """Brownian motion down the tree, from a fit in which a continuous trait has no effect."""
+class NeutralValues(Cached):
+    """Brownian motion down the tree, from a fit in which a continuous trait has no effect.
+
+    Jumps at speciation are added to it, and any discrete trait is drawn on its own.
+    """
 
     fit: Fit
 
@@ -105,12 +111,45 @@ class NeutralValues:
         assert isinstance(model, QuaSSE)
         lengths, free = np.append(tree.lengths[:-1], 0), dict(zip(fit.names, fit.x, strict=True))
         classes, steps = node_classes(tree, list(model.clades.values())), random.standard_normal(tree.n_nodes)
+        jumps = self._jumps(classes, lengths, random) if model.family.jumps else 0.0
         for number, motion in enumerate(model.motions.values()):
-            diffusion, drift = evaluate([*motion], free, tree.ages + lengths / 2)
-            steps = np.where(classes == number, drift * lengths + np.sqrt(diffusion * lengths) * steps, steps)
+            diffusion, drift, jump = evaluate([*motion], free, tree.ages + lengths / 2)
+            own = drift * lengths + np.sqrt(diffusion * lengths + jump * jumps) * steps
+            steps = np.where(classes == number, own, steps)
         values = Clades(tree).along_paths(steps) + data.errors * random.standard_normal(tree.n_tips)
         values += np.mean((data.values - values)[data.known])
-        return TipValues(np.where(data.known, values, np.nan), data.errors)
+        states = self._states.draw(derive_seed(seed, 1), replicate) if model.has_states else None
+        return TipValues(np.where(data.known, values, np.nan), data.errors, states)
+
+    def _jumps(self, classes: np.ndarray, lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """By edge: one if it is the daughter that jumped, and one for each unseen split at which it was."""
+        tree = self.fit.tree
+        middles = tree.ages + lengths / 2
+        rates = [np.interp(middles, self._ages, each) for each in self._unseen]
+        counts = random.poisson(np.choose(classes, rates) * lengths)
+        order = random.permutation(tree.n_nodes - 1)
+        counts[order[np.unique(tree.parents[order], return_index=True)[1]]] += 1
+        return np.asarray(counts)
+
+    @cached_property
+    def _ages(self) -> np.ndarray:
+        return np.linspace(0, self.fit.likelihood.reach, 200)
+
+    @cached_property
+    def _unseen(self) -> list[np.ndarray]:
+        """By clade and age, the rate at which a lineage jumps away from a sister that leaves no sample."""
+        ages, processes = self._ages, (replace(each, clades=None) for each in self.fit.process.classes)
+        rates = (each.birth_and_death(ages)[0] - pulled_speciation(each, ages) for each in processes)
+        return [np.maximum(each.mean(axis=1), 0) for each in rates]
+
+    @cached_property
+    def _states(self) -> NeutralTraits:
+        fit, model = self.fit, self.fit.model
+        assert isinstance(model, QuaSSE)
+        root = Root(oldest_age=fit.root.oldest_age)
+        return NeutralTraits(
+            fitted(model.discrete_part(), fit.tree, fit.data.states, root=root, seed=0, threads=1)
+        )
 
 
 def _shows_in_tree(process: Process) -> bool:

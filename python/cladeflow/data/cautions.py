@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .matching import TipData
+from .values import states_in
 from .wording import listed
 
 SMALL = 300
@@ -15,7 +15,8 @@ def about_size(n_tips: int) -> Iterator[str]:
 
 
 def about_states(data: object) -> Iterator[str]:
-    counts = data.counts if isinstance(data, TipData) and len(data.labels) > 1 else {}
+    states = states_in(data)
+    counts = states.counts if states and len(states.labels) > 1 else {}
     total = sum(counts.values())
     if rare := [f"{label} ({count:,})" for label, count in counts.items() if count < LOPSIDED * total]:
         yield (

@@ -96,7 +96,7 @@ def rates_are_confounded(likelihood: Likelihood) -> bool:
             for pulse in process.pulses
             for each in pulse.survival.tolist()
         )
-        if kills or any(map(depends_on_age, rates)):
+        if kills or depends_on_age(*rates):
             return True
     return False
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data import TipData
-from ..data.values import TipValues
+from ..data.values import TipValues, states_in
 from ..likelihood.likelihood import Likelihood, sampled_ancestors
 from ..models import checks
 from ..models.clades import Clade, node_classes
@@ -84,8 +84,12 @@ class Replicator(Cached):
         is_first = self._counted & np.append(~self._counted[self.likelihood.tree.parents[:-1]], True)
         chances = self.likelihood.parts[0][1].marginals(self.x, thread_count())[is_first]
         if isinstance(model := self.likelihood.model, QuaSSE):
-            points = np.tile(model.gridding.fine.points, len(model.family.hidden))
-            return Counter((chances @ points).tolist())
+            states, weights = model.family.discrete_states, defaultdict[str, float](float)
+            for row in chances.reshape(len(chances), len(states), -1):
+                for state, own in zip(states, row, strict=True):
+                    if own.any():
+                        weights[f"{own @ model.gridding.fine.points / own.sum()}/{state}"] += own.sum()
+            return dict(weights)
         return chances.sum(axis=0) if chances.any() else None
 
     @cached_property
@@ -120,11 +124,18 @@ class Replicator(Cached):
         observed = self.likelihood.data
         like = random.integers(len(observed.values), size=len(true.values))
         values = random.normal(true.values, observed.errors[like])
-        return TipValues(np.where(observed.known[like], values, np.nan), observed.errors[like])
+        states = true.states and self._blurred(true.states, random)
+        return TipValues(np.where(observed.known[like], values, np.nan), observed.errors[like], states)
+
+    @property
+    def _states(self) -> TipData:
+        states = states_in(self.likelihood.data)
+        assert states is not None
+        return states
 
     def _blurred(self, clear: TipData, random: np.random.Generator) -> TipData:
         """The simulated labels, recorded as vaguely and as often left unknown as the observed ones."""
-        observed, kinds = self.likelihood.data, clear.kinds.copy()
+        observed, kinds = self._states, clear.kinds.copy()
         unknown, is_unknown = len(clear.labels), observed.unknown[observed.kinds]
         weights, chances = self._vague_kinds
         for label, cumulative in enumerate(chances if len(weights) else ()):
@@ -145,7 +156,7 @@ class Replicator(Cached):
         A record's chance is in proportion to its weight for the label, as the likelihood assumes, and is
         such that it is expected as often as it was seen.
         """
-        data = self.likelihood.data
+        data = self._states
         known = ~data.unknown & (data.kind_counts > 0)
         weights, shares = data.weights[known], data.kind_counts[known] / max(data.kind_counts[known].sum(), 1)
         vague = np.count_nonzero(weights, axis=1) > 1

@@ -19,7 +19,7 @@ def record(history: History, hidden: bool | None) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if history.is_continuous:
         found["ancestral_values"] = history.ancestral_values().to_dict("list")
-    else:
+    if history.has_states:
         found["ancestral_states"] = history.ancestral_states(hidden=hidden).to_dict("list")
         found["event_counts"] = history.event_counts(hidden=hidden)["expected"].to_dict()
     if history.has_rates:
@@ -43,7 +43,7 @@ def text(history: History, hidden: bool | None) -> str:
     if history.is_continuous:
         mean, _, lower, upper = history.ancestral_values().iloc[-1]
         lines += [f"At the root: {mean:.4g} ({lower:.4g} to {upper:.4g})"] * bool(np.isfinite(mean))
-    else:
+    if history.has_states:
         lines += _about_states(history, hidden)
     if history.has_rates:
         low, high = history.tip_rates.min(), history.tip_rates.max()

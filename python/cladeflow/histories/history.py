@@ -52,7 +52,8 @@ class History(Cached, Saveable):
             if self.target is None and not _are_alike(tree, source.likelihood.tree):
                 raise InputError("These fits are to different trees, so their nodes cannot be averaged.")
             are_grids = is_continuous(first) and is_continuous(source)
-            if not are_grids and set(source.template.labels) != set(first.template.labels):
+            one, other = (each.likelihood.model if are_grids else each.template for each in (first, source))
+            if set(one.labels) != set(other.labels):
                 raise InputError("These fits have different observed states, so they cannot be averaged.")
 
     @property
@@ -92,8 +93,13 @@ class History(Cached, Saveable):
 
     @property
     def is_continuous(self) -> bool:
-        """Whether the trait is. Its states are then the points of a grid."""
+        """Whether a trait is. Without a discrete one beside it, the states are the points of a grid."""
         return is_continuous(self.sources[0])
+
+    @property
+    def has_states(self) -> bool:
+        """Whether the tables of states show discrete ones."""
+        return not self.is_continuous or len(self.sources[0].likelihood.model.labels) > 1
 
     def tip_states(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """The rows of `ancestral_states` for the tips, by name. They fill in what was not observed."""
@@ -169,7 +175,7 @@ class History(Cached, Saveable):
         maps = draw_maps(
             self.sources, *self._names(hidden), count, resolve_seed(seed), thread_count(self.threads)
         )
-        return replace(maps, notes=self.notes, is_continuous=self.is_continuous)
+        return replace(maps, notes=self.notes, is_continuous=not self.has_states)
 
     def table(self, *, hidden: bool | None = None) -> pd.DataFrame:
         """By node: its place, its likeliest state, each state's chance, and its branch's rates."""
@@ -193,13 +199,13 @@ class History(Cached, Saveable):
         first = self.sources[0].template
         if hidden not in (None, True, False):
             raise InputError(f"hidden must be True, False or None, not {hidden!r}.")
-        if hidden and any(set(source.template.states) != set(first.states) for source in self.sources):
+        if hidden and any(set(each.template.shown(True)) != set(first.shown(True)) for each in self.sources):
             raise InputError("These models have different hidden classes. Sum over them, with hidden=False.")
         shown = len(self.sources) == 1 if hidden is None else hidden
-        if self.is_continuous and not shown:  # Each fit has its own grid.
+        if not (self.has_states or shown):  # Each fit has its own grid.
             points = {point for source in self.sources for point in source.template.labels}
             return tuple(sorted(points, key=float)), False
-        return (first.states if shown else first.labels), shown
+        return tuple(dict.fromkeys(first.shown(shown))), shown
 
     def _by_state(self, table_of: TableOf, hidden: bool | None) -> pd.DataFrame:
         names, shown = self._names(hidden)

@@ -30,7 +30,7 @@ def node_table(history: History, hidden: bool | None) -> pd.DataFrame:
         parts.append(history.support.to_frame())
     if history.is_continuous:
         parts.append(history.ancestral_values().add_prefix("trait."))
-    elif len((states := history.ancestral_states(hidden=hidden)).columns) > 1:
+    if history.has_states and len((states := history.ancestral_states(hidden=hidden)).columns) > 1:
         likeliest = states.dropna().idxmax(axis=1).rename("state")
         parts += [
             likeliest.to_frame(),

@@ -134,9 +134,7 @@ class Source(Cached):
     def numbers(self, names: Sequence[str], hidden: bool) -> np.ndarray:
         """For each state, the position in `names` of itself, or else of what it shows."""
         position = {name: number for number, name in enumerate(names)}
-        return np.array(
-            [position[name] for name in (self.template.states if hidden else self.template.observed)]
-        )
+        return np.array([position[name] for name in self.template.shown(hidden)])
 
 
 TableOf = Callable[[Source, np.ndarray], np.ndarray]

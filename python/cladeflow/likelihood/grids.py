@@ -13,9 +13,9 @@ import numpy as np
 
 from .. import _core
 from ..data import Tree
-from ..data.numbers import as_number
 from ..data.values import TipValues
 from ..errors import InputError
+from ..models.brownian import Motion
 from ..models.compiler import compile_process
 from ..models.grids import Grid, Origin
 from ..models.process import Process
@@ -31,10 +31,19 @@ def rooted(model: QuaSSE, tree: Tree, root: Root) -> QuaSSE:
     origin = Origin((), root.stem_age or (tree.root_age + tree.root_edge) * (root.condition == "stem"))
     if isinstance(root.weights, str):
         return model.with_family(origin=origin)
-    values = np.array([*map(as_number, root.weights)] if isinstance(root.weights, dict) else [None], float)
-    if not np.isfinite(values).all():
+    if not isinstance(root.weights, dict):
         raise InputError("For a continuous trait, give the root's weights by value, as in cf.Root({1.5: 1}).")
-    return model.with_family(origin=origin._replace(values=tuple(values.tolist())))
+    values = (model.family.root_place(key)[0] for key in root.weights)
+    return model.with_family(
+        origin=origin._replace(values=tuple(each for each in values if each is not None))
+    )
+
+
+def weights_by_state(model: QuaSSE, root: Root) -> str | list[float]:
+    """The name of a rule, or the root's weight for each discrete state at each value that it names."""
+    if isinstance(root.weights, str):
+        return root.weights
+    return list(np.transpose([model.family.root_place(key)[1] for key in root.weights]).ravel().tolist())
 
 
 def grid_parts(
@@ -48,21 +57,24 @@ def grid_parts(
         own = replace(root, weights=_root_weights(root, model, grid, data))
         yield weight, prepare(template, formula, tree, tips, own, model.ancestors_recorded, **accuracy)
     flat = Root("equal", "none", oldest_age=root.oldest_age)
+    motions = {
+        name: each.without_jumps(gridding.splits, gridding.age) for name, each in model.motions.items()
+    }
     for (weight, *_, tips), grid in zip(parts, grids, strict=True):
-        alone = _motion_alone(model, grid)
+        alone = _motion_alone(model, motions, grid)
+        tips = tips if data.states is None else gridding.tips(grid, replace(data, states=None))
         yield -weight, prepare(alone, compile_process(alone, model.names), tree, tips, flat, None, **accuracy)
-    clades = {clade: model.motions[name] for name, clade in model.clades.items()}
+    clades = {clade: motions[name] for name, clade in model.clades.items()}
     span = gridding.fine.upper - gridding.fine.lower
     yield (
         1.0,
-        model.motions[None].on(tree, data, model.names, span=span, clades=clades, oldest_age=root.oldest_age),
+        motions[None].on(tree, data, model.names, span=span, clades=clades, oldest_age=root.oldest_age),
     )
 
 
-def _motion_alone(model: QuaSSE, grid: Grid) -> Process:
-    family = replace(model.family, grid=grid)
+def _motion_alone(model: QuaSSE, motions: dict[str | None, Motion], grid: Grid) -> Process:
     background, *clades = (
-        Process(grid.names, transitions=family.moves(model.lookup(clade))) for clade in model.motions
+        Process(grid.names, transitions=each.moves(grid.names, grid.step)) for each in motions.values()
     )
     return replace(background, clades=dict(zip(model.clades.values(), clades, strict=True)))
 
@@ -73,12 +85,15 @@ def _root_weights(root: Root, model: QuaSSE, grid: Grid, data: TipValues) -> str
         raise InputError(
             'A trait that diffuses has no equilibrium. Use the root weights "likelihood" or "equal".'
         )
-    if root.weights == "equal":
-        weights = grid.shares(np.nanmin(data.values), np.nanmax(data.values))
-    elif isinstance(root.weights, str):
-        return root.weights
-    else:
-        values = np.array(model.family.origin.values)
-        curves = grid.densities(values, np.zeros(len(values)), model.gridding.coarse.step)
-        weights = np.array([*root.weights.values()]) @ curves
-    return list(np.tile(weights, len(model.family.hidden)).tolist())
+    given = {"*": 1.0} if root.weights == "equal" else root.weights
+    if isinstance(given, str):
+        return given
+    weights = np.zeros((len(model.family.discrete_states), grid.size))
+    for key, weight in given.items():
+        value, states = model.family.root_place(key)
+        if value is None:
+            curve = grid.shares(np.nanmin(data.values), np.nanmax(data.values))
+        else:
+            curve = grid.densities(np.array([value]), np.zeros(1), model.gridding.coarse.step)[0]
+        weights += weight * np.outer(states, curve / curve.sum())
+    return list(weights.ravel().tolist())

@@ -17,7 +17,7 @@ from ..models.process import Process
 from ..models.quasse import ContinuousProcess, QuaSSE
 from ..models.recipe import labelled_tips
 from ..runtime import Rebuilt, Saveable, thread_count
-from .grids import grid_parts, rooted
+from .grids import grid_parts, rooted, weights_by_state
 from .root import Root
 
 _FLOAT = np.dtype(np.float64)
@@ -103,8 +103,9 @@ class Likelihood(Rebuilt, Saveable):
     def ordered(self, x: Any) -> np.ndarray:
         """The same point with hidden classes in a fixed order, unless model or root tells them apart."""
         if isinstance(self.model, QuaSSE):
-            return self.model.ordered(x)
-        weights = self.root.weights_for(self.model.template)
+            weights = weights_by_state(self.model, self.root)
+        else:
+            weights = self.root.weights_for(self.model.template)
         if (
             not isinstance(weights, str)
             and np.ptp(np.reshape(weights, (len(self.model.family.hidden), -1)), axis=0).any()

@@ -43,16 +43,17 @@ class AnyDaughters(Cladogenetic):
     """Those in which a daughter differs from the parent."""
 
     def splits(self, get: Lookup, parent: str, hidden: str) -> Splits:
-        birth = unchanged = self.birth_and_death(get, parent, hidden)[0]
+        birth = self.birth_and_death(get, parent, hidden)[0]
+        unchanged: Value = 1.0
         for _, left, right in (event for event in self.events if event[0] == parent):
             event = f"{parent}->{left},{right}"
             if self.depends["cladogenesis"] in ("observed", "both"):
                 rate = get(self.name("cladogenesis", event, hidden))
             else:
-                rate = birth * get(Name("daughters", event))
-                unchanged = unchanged - rate
+                chance = get(Name("daughters", event))
+                rate, unchanged = birth * chance, unchanged - chance
             yield parent, left, right, rate
-        yield parent, parent, parent, unchanged
+        yield parent, parent, parent, birth * unchanged
 
 
 @dataclass(frozen=True)

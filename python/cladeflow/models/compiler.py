@@ -136,7 +136,7 @@ def _outcomes(pulse: Pulse, states: Sequence[str], constant: _Outputs) -> list[t
         constant(survival, f"{what} to survive")
         row = {start: 1.0} if pulse.transition is None else dict(enumerate(pulse.transition[start].tolist()))
         for end, chance in row.items():
-            if not is_number(survival * chance, 0):
+            if not (is_number(survival, 0) or is_number(chance, 0)):
                 outcomes.append((start, end, constant(survival * chance, f"{what} to end in {states[end]}")))
     return outcomes
 
@@ -144,10 +144,11 @@ def _outcomes(pulse: Pulse, states: Sequence[str], constant: _Outputs) -> list[t
 def _records(process: Process, constant: _Outputs) -> list[tuple[int, int, int]]:
     labels = {label: number for number, label in enumerate(process.labels)}
     errors = np.zeros(len(process.states)) if process.miscoding is None else process.miscoding
-    records = []
+    records, groups = [], {label: group for group in process.confusable() for label in group}
     for state, (label, error) in enumerate(zip(process.observed, errors.tolist(), strict=True)):
         if not is_number(error, 0):
-            wrong = constant(error / (len(labels) - 1), f"The chance to miscode {label} as a given label")
-            records += [(state, other, wrong) for other in labels.values() if other != labels[label]]
+            others = [labels[other] for other in groups[label] if other != label]
+            wrong = constant(error / len(others), f"The chance to miscode {label} as a given label")
+            records += [(state, other, wrong) for other in others]
         records.append((state, labels[label], constant(1.0 - error, f"1 - miscoding[{label}]")))
     return records

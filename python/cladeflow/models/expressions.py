@@ -178,8 +178,8 @@ def _rebuild(values: list[Value], rule: Callable[[Expression, list[Any]], Any]) 
     return [results.get(id(value), value) for value in values]
 
 
-def depends_on_age(value: Value) -> bool:
-    return any(node.operator in ("age", *TIMED) for node in nodes([value]))
+def depends_on_age(*values: Value) -> bool:
+    return any(node.operator in ("age", *TIMED) for node in nodes(values))
 
 
 def at_age(value: Value, age: float) -> Value:

@@ -14,6 +14,7 @@ from . import checks, transitions
 from .expressions import Expression, Value, apply, nodes, parameter
 from .names import Name, Pattern
 from .parameters import QUANTITIES, Quantity
+from .process import Process
 from .steps import Define, Lookup, Step
 from .transitions import Moves
 
@@ -51,6 +52,13 @@ class Family:
     hidden: tuple[str, ...] = ("A",)
     depends: Mapping[str, str] = field(default_factory=dict)
     """By rate, one of `DEPENDENCE`."""
+
+    process_type: ClassVar[type[Process]] = Process
+
+    @property
+    def points(self) -> int:
+        """How many states in a row differ in the value of a continuous trait alone."""
+        return 1
 
     @property
     def is_mk(self) -> bool:
@@ -164,24 +172,26 @@ class Discrete(Family):
                 rate = get(self.name("dual_transition", f"{start}->{end}", f"{old}->{new}"))
                 yield (self.state(start, old), self.state(end, new)), rate
 
-    def constraints(self) -> list[Step]:
-        steps: list[Step] = [*self._sums_of_effects()]
+    def constraints(self, levels: Mapping[str, list[str]] | None = None) -> list[Step]:
+        """`levels` are by rate the names that stand for it in each state, with {} for the state."""
+        steps: list[Step] = [*self._sums_of_effects(levels or {})]
         if self.depends.get("transition") in ("observed", "both"):
             steps += transitions.ties(self.moves, "transition")
         if self.depends["hidden_transition"] in ("hidden", "both"):
             steps += transitions.ties(self.switches, "hidden_transition", "/{}->{}")
         return steps
 
-    def _sums_of_effects(self) -> Iterator[Define]:
+    def _sums_of_effects(self, levels: Mapping[str, list[str]]) -> Iterator[Define]:
         """The first state and those one trait away are free. Each other state adds up their differences."""
         label_of = dict(zip(self.main_effects, self.labels, strict=False))
         for rate, values in product(DIVERSIFICATION, self.main_effects):
             base = self.main_effects[0]
             singles = [(*base[:at], new, *base[at + 1 :]) for at, new in enumerate(values) if new != base[at]]
             if len(singles) > 1 and self.depends.get(rate) in ("observed", "both"):
-                first, *others = (parameter(f"{rate}[{label_of[each]}]") for each in (base, *singles))
-                total = sum(others) - (len(others) - 1) * first
-                yield Define((Pattern(rate, label_of[values]),), total)
+                for level in levels.get(rate, [f"{rate}[{{}}]"]):
+                    first, *others = (parameter(level.format(label_of[each])) for each in (base, *singles))
+                    total = sum(others) - (len(others) - 1) * first
+                    yield Define((Pattern.parse(level.format(label_of[values])),), total)
 
     def with_hidden(self, count: int) -> Self:
         if count == len(self.hidden):

@@ -67,6 +67,7 @@ def build_model(
 
     Args:
         states: The states, or a function that finds them in the data. Models with no trait ignore them.
+            QuaSSE calls the function with `beside_values=True`, and takes None for no states.
         functions: The user's own, by name. One may stand for the model, or for a response of QuaSSE.
     """
     options, functions = {key: value for key, value in options.items() if value is not None}, functions or {}
@@ -84,8 +85,15 @@ def build_model(
         raise InputError(f"There is no model {name!r}. Choose from {known}, or give a function of your own.")
     if match[2] and options.setdefault("hidden", int(match[2])) != int(match[2]):
         raise InputError(f"{name} has {match[2]} hidden classes, but hidden is {options['hidden']}.")
-    if model in (named.BirthDeath, named.MiSSE, QuaSSE):
+    if model in (named.BirthDeath, named.MiSSE):
         return model(**options)  # type: ignore[no-any-return]
+    if model is QuaSSE:
+        if callable(states):
+            states = states(beside_values=True)
+            states = (
+                _regions_in(states) if states and str(options.get("discrete")).lower() == "geosse" else states
+            )
+        return QuaSSE(states=states, **options)
     if callable(states):
         states = states()
         if issubclass(model, named.GeoSSE):

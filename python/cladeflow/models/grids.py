@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data import Tree
+from ..data import TipData, Tree
 from ..data.values import TipValues
 from ..errors import InputError
-from .brownian import Motion
+from .brownian import Motion, splits_per_length
 from .checks import MAX_STATES
 
 RATIO = 1.5
@@ -29,7 +29,10 @@ _SHARPEST = 1.2
 """In steps, the narrowest normal curve whose products a grid can still add up."""
 _BLUR = 0.5
 """In squared steps, the variance that a sharper curve gains. Extrapolation removes it again."""
-_MOST_POINTS = MAX_STATES // 4
+_MOST_POINTS = MAX_STATES // 4, 360
+"""Without jumps, and with them."""
+JUMP_REACH = 5.0
+"""In its standard deviations, how far a jump can go."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,12 @@ class Grid:
     lower: float
     upper: float
     size: int
+    jump_reach: float = 0.0
+
+    @property
+    def longest_jump(self) -> int:
+        """In steps. A walk's tails are heavier than a normal curve's, if it is short."""
+        return min(math.ceil(self.jump_reach / self.step) + 2, self.size) if self.jump_reach else 0
 
     @property
     def step(self) -> float:
@@ -93,6 +102,9 @@ class Demand(NamedTuple):
     step: float = math.inf
     """The widest that follows the bends of the rates."""
     refinements: int = 0
+    jump: float = 0.0
+    """The largest variance of a jump at speciation."""
+    fits_jump: bool = False
 
 
 class Origin(NamedTuple):
@@ -122,11 +134,16 @@ class Gridding:
     """The coarse step, before any refinement."""
     negligible: float
     """Likelihoods under this share of their node's largest cannot matter, even to the worst outlier."""
+    splits: float = 0.0
+    """Per unit of the tree's length."""
+    jump: float = 0.0
+    """About the most variance that jumps can have, if the trait changes by them alone."""
 
     @classmethod
     def choose(
-        cls, tree: Tree, data: TipValues, demand: Demand, step: float | None, origin: Origin
+        cls, tree: Tree, data: TipValues, demand: Demand, step: float | None, origin: Origin, states: int
     ) -> Gridding:
+        """`states` counts the discrete ones, each of which has all the points."""
         known = data.known
         values, errors = data.values[known], data.errors[known]
         if values.size < 2 or not np.ptp(values) or not tree.root_age:
@@ -134,10 +151,16 @@ class Gridding:
                 f"A continuous trait needs a tree with some length, and tips that differ. It has {data}."
             )
         centre, spread, age = float(values.mean()), float(values.std()), tree.root_age
-        diffusion, surprise = Motion.estimate(tree, data)
-        variance, margin = max(diffusion * age, demand.variance), _MARGIN + 0.5 * demand.refinements
+        has_jumps = demand.fits_jump or demand.jump > 0
+        diffusion, surprise = Motion.estimate(tree, data, has_jumps)
+        splits = splits_per_length(tree)
+        jump, jumped = (
+            diffusion / splits,
+            demand.jump * splits * age,
+        )
+        variance, margin = max(diffusion * age, demand.variance + jumped), _MARGIN + 0.5 * demand.refinements
         shares = np.minimum(tree.lengths[: tree.n_tips][known] / age, _ROOT_SHARE**2)
-        reach = margin * np.sqrt(errors**2 + variance * shares)
+        reach = margin * np.sqrt(errors**2 + variance * shares + demand.jump)
         root = _ROOT_SHARE * margin * math.sqrt(variance * max(origin.stem_age / age, 1))
         scale = math.sqrt(spread * max(spread, math.sqrt(diffusion * age)))
         resolution = RATIO * (step or scale / _STEPS_PER_SD[tree.n_tips > SMALL_TREE])
@@ -146,16 +169,22 @@ class Gridding:
         lower, upper = (places - reach).min() - demand.fall, (places + reach).max() + demand.rise
         coarse = (resolution if step else min(resolution, demand.step)) / RATIO**demand.refinements
         pairs = math.ceil((upper - lower) / coarse / 2)
-        if step and 3 * pairs > MAX_STATES:
+        if step and 3 * pairs > MAX_STATES // states:
             raise InputError(
                 f"A step of {step:g} from {lower:.4g} to {upper:.4g} makes more than the limit of "
-                f"{MAX_STATES:,} points. Give a wider step, or none."
+                f"{MAX_STATES // states:,} points. Give a wider step, or none."
             )
-        pairs = max(pairs if step else min(pairs, _MOST_POINTS // 3), 4)
-        fine, wide = (Grid(float(lower), float(upper), count * pairs) for count in (3, 2))
-        tail = 2 * surprise**2 * max(diffusion * age / max(demand.least_variance, 1e-9 * variance), 1)
+        most = min(_MOST_POINTS[has_jumps], MAX_STATES // states)
+        pairs = max(pairs if step else min(pairs, most // 3), 4)
+        # An estimate needs room above it for its interval.
+        largest = max(demand.jump, demand.fits_jump * jump / 4)
+        longest = (JUMP_REACH + 0.5 * demand.refinements) * math.sqrt(largest)
+        fine, wide = (Grid(float(lower), float(upper), count * pairs, longest) for count in (3, 2))
+        tail = (
+            2 * surprise**2 * max(diffusion * age / max(demand.least_variance + jumped, 1e-9 * variance), 1)
+        )
         negligible = 1e-3 * math.exp(-min(max(tail, 12) * (1 + demand.refinements), 280))
-        return cls(fine, wide, centre, spread, diffusion, age, resolution, negligible)
+        return cls(fine, wide, centre, spread, diffusion, age, resolution, negligible, splits, jump)
 
     @property
     def weighted(self) -> tuple[tuple[float, Grid], ...]:
@@ -164,6 +193,19 @@ class Gridding:
             return ((1.0, self.fine),)
         weight = 1 / (1 - (self.fine.step / self.coarse.step) ** 2)
         return (weight, self.fine), (1 - weight, self.coarse)
+
+    def tips(self, grid: Grid, data: TipValues) -> TipData:
+        """Each tip's likelihood at each point, within each of any discrete states."""
+        known = data.known
+        kinds = np.where(known, np.cumsum(known), 0).astype(np.uint32)
+        densities = grid.densities(data.values[known], data.errors[known], self.coarse.step)
+        table, states = np.vstack([np.ones(grid.size), densities]), data.states
+        if states is None:
+            return TipData(grid.names, kinds, table, np.arange(len(table)) == 0)
+        (curve, state), pairs = np.unique(np.stack([kinds, states.kinds]), axis=1, return_inverse=True)
+        table = (states.weights[state, :, None] * table[curve, None]).reshape(len(curve), -1)
+        labels = tuple(f"{point}/{label}" for label in states.labels for point in grid.names)
+        return TipData(labels, pairs.ravel().astype(np.uint32), table, states.unknown[state])
 
     def rough(self) -> Gridding:
         """One wide grid, which is enough to find the optima."""

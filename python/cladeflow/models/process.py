@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -187,6 +187,14 @@ class Process(Cached):
     def labels(self) -> tuple[str, ...]:
         """The labels that tips can show, each once. The core numbers them in this order."""
         return tuple(dict.fromkeys(self.observed))
+
+    def confusable(self) -> Iterable[Iterable[str]]:
+        """The groups of labels within which one may be recorded as another."""
+        return [self.labels]
+
+    def shown(self, hidden: bool) -> tuple[str, ...]:
+        """By state, its name in a table that shows hidden classes, or in one that does not."""
+        return self.states if hidden else self.observed
 
     @property
     def classes(self) -> tuple[Process, ...]:

@@ -17,11 +17,11 @@ from ..data import TipData, Tree
 from ..data.traits import as_traits
 from ..data.values import TipValues
 from ..errors import InputError
-from . import checks, nesting
+from . import checks, named, nesting
 from .brownian import Motion
-from .diffusing import Diffusing
-from .expressions import evaluate
-from .family import NO_TRAIT, hidden_names
+from .diffusing import ANY_GRID, Diffusing, GridProcess
+from .expressions import evaluate, parameter_names
+from .family import NO_TRAIT, Discrete, hidden_names
 from .grids import NO_DEMAND, Demand, Grid, Gridding
 from .model import Model
 from .names import BACKGROUND, Name, Pattern
@@ -37,7 +37,18 @@ if TYPE_CHECKING:
 _STEEPEST = 3.0
 _NARROWEST = 0.8
 """Per coarse step, and in coarse steps: the sharpest sigmoid and hump that a grid can follow."""
+_FURTHEST_DRIFT = 3, 10
+"""From the root to the present, in standard deviations of the tips' values: without fossils, and with."""
 _MOST_CLASSES = 4
+_MOST_STATES = 32
+_DISCRETE: dict[str, Any] = {
+    "musse": named.HiSSE,
+    "bisseness": named.BiSSEness,
+    "classe": named.ClaSSE,
+    "geosse": named.GeoSSE,
+}
+_OF_STATES = ("reveal", "transitions", "hidden_transitions", "depends", "dual", "effects")
+_OF_DAUGHTERS = {"classe": ("events",), "geosse": ("max_range",)}
 
 
 class QuaSSE(Model):
@@ -54,6 +65,11 @@ class QuaSSE(Model):
         hidden: The number of hidden classes, up to 4. Each has its own levels of birth and death, and they
             share the shape of the response.
         step: The spacing of the grid. By default the data choose it, and a fit refines it.
+        jumps: Whether one daughter's value jumps at each speciation, with the fitted `jump_variance`.
+        states: Those of a discrete trait, or a dict with the states of several. Each has its own levels of
+            birth and death. Its column follows that of the continuous trait.
+        discrete: The model of those states: "MuSSE", "BiSSEness", "ClaSSE" or "GeoSSE".
+        options: That model's, such as `transitions`, `depends` and `reveal`.
     """
 
     family: Diffusing
@@ -68,17 +84,17 @@ class QuaSSE(Model):
         drift: bool = False,
         hidden: int = 1,
         step: float | None = None,
-        **others: Any,
+        jumps: bool = False,
+        states: named.States | None = None,
+        discrete: str | None = None,
+        **options: Any,
     ) -> None:
-        if others:
-            raise InputError(
-                f"QuaSSE takes no {checks.listing(others)}. It takes birth, death, sampling, error, drift, "
-                "hidden and step."
-            )
         if not isinstance(drift, bool):
             raise InputError(
                 f'drift is True or False, not {drift!r}. To set it, use .fix({{"drift": 0.01}}).'
             )
+        if not isinstance(jumps, bool):
+            raise InputError(f"jumps is True or False, not {jumps!r}. To set their size, fix jump_variance.")
         if step is not None and checks.number(step, "step", 0) == 0:
             raise InputError("step must be above 0.")
         family = Diffusing(
@@ -88,12 +104,16 @@ class QuaSSE(Model):
             drifts=drift,
             error=_checked_error(error),
             step=step,
+            jumps=jumps,
         )
-        forms = (
-            f"{each.title} {each.rate}" for each in (family.birth, family.death) if each.form != "constant"
-        )
-        title = f"QuaSSE ({', '.join(forms) or 'constant'}{f', {hidden} classes' if hidden > 1 else ''})"
-        super().__init__(title, family, checked_sampling(sampling, NO_TRAIT))
+        reveal, responses = None, (family.birth, family.death)
+        if beside := _beside(states, discrete, hidden, sampling, options):
+            family, reveal = replace(family, labels=beside[0].labels, discrete=beside[0]), beside[1]
+        parts = [f"{each.title} {each.rate}" for each in responses if each.form != "constant"] or ["constant"]
+        parts += ["jumps"] * jumps + [f"{len(family.labels)} states"] * bool(beside)
+        parts += [f"{hidden} classes"] * (hidden > 1)
+        title = f"QuaSSE ({', '.join(parts)})"
+        super().__init__(title, family, checked_sampling(sampling, family.labels), reveal)
 
     def rebuilt(self, **fields: Any) -> Self:
         return self.changed(**fields)
@@ -105,13 +125,24 @@ class QuaSSE(Model):
     def has_trait(self) -> bool:
         return True
 
+    @property
+    def has_states(self) -> bool:
+        """Whether a discrete trait is observed too."""
+        return self.labels != NO_TRAIT
+
     @cached_property
     def quantities(self) -> dict[Name, Quantity]:
-        """With what shapes each rate beside its levels."""
-        found, order = super().quantities, ("birth", "death", "diffusion", "drift")
+        """With what shapes each rate beside its levels. Every grid has the same, and a small one is quick."""
+        if self.family.grid != ANY_GRID:
+            return self.on_grid(ANY_GRID).quantities
+        found, order = super().quantities, ("birth", "death", "diffusion", "drift", "jump")
         rank = {rate: number for number, rate in enumerate(order)}
-        names = sorted(found, key=lambda name: (rank.get(name.rate.partition("_")[0], 4), "_" in name.rate))
-        return {name: found[name] for name in names}
+
+        def place(name: Name) -> tuple[int, bool]:
+            rate, _, role = name.rate.partition("_")
+            return (len(order) if name.coefficient else rank.get(rate, len(order))), bool(role)
+
+        return {name: found[name] for name in sorted(found, key=place)}
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -131,9 +162,19 @@ class QuaSSE(Model):
             )
         if each.kind != "other" or (response and callable(response.form)):
             return each
+        # Jumps can stand in for all of the diffusion, but a grid cannot carry a drift without any.
+        jumps, jump = self.family.jumps, gridding.jump
+        least = 0.0 if jumps and not self.family.drifts else diffusion / 1e4
+        drift = _FURTHEST_DRIFT[self.has_fossils] * spread / age
         usual = {
-            "diffusion": Search(diffusion, diffusion, diffusion / 1e4, diffusion * 100),
-            "drift": Search(0.0, spread / age, -10 * spread / age, 10 * spread / age),
+            "diffusion": Search(
+                min(diffusion, jump * gridding.splits) / 2 if jumps else diffusion,
+                diffusion,
+                least,
+                diffusion * 100,
+            ),
+            "jump_variance": Search(jump / 2, jump, 0.0, 10 * jump),
+            "drift": Search(0.0, spread / age, -drift, drift),
             "slope": Search(0.0, slope, -1e4 * slope, 1e4 * slope),
             "midpoint": Search(centre, spread, centre - 5 * spread, centre + 5 * spread),
             "steepness": Search(3 / spread, 3 / spread, 0.1 / spread, _STEEPEST / gridding.resolution),
@@ -145,17 +186,25 @@ class QuaSSE(Model):
         return replace(each, start=search.start, search=search)
 
     def tip_data(self, tree: Tree, traits: Any) -> TipValues:
-        return TipValues.of(tree, traits, self.family.error)
+        return TipValues.of(tree, traits, self.family.error, self.labels if self.has_states else ())
 
     def placed_on(self, tree: Tree, data: Any) -> Self:
-        model = super().placed_on(tree, super().tip_data(tree, None))
+        model = super().placed_on(tree, data.states or super().tip_data(tree, None))
         family = model.family
+        choose = partial(
+            Gridding.choose,
+            tree,
+            data,
+            step=family.step,
+            origin=family.origin,
+            states=len(family.discrete_states),
+        )
         demand = family.demand if model.names else model.demand(np.empty(0), tree.root_age)
-        gridding = Gridding.choose(tree, data, demand, family.step, family.origin)
+        gridding = choose(demand._replace(fits_jump=model.fits_jump))
         if model.names and demand == NO_DEMAND:  # Parameters that are fixed may ask for more.
             starts = [each.start or 0.0 for each in model.with_family(gridding=gridding).parameters]
             demand = model.demand(np.array(starts), tree.root_age)
-            gridding = Gridding.choose(tree, data, demand, family.step, family.origin)
+            gridding = choose(demand)
         gridding = gridding.rough() if family.is_rough else gridding
         return model.with_family(gridding=gridding, grid=gridding.fine)
 
@@ -173,18 +222,30 @@ class QuaSSE(Model):
         """In the background, and then in each clade."""
         return {clade: self.family.motion(self.lookup(clade)) for clade in (None, *self.clades)}
 
+    @property
+    def fits_jump(self) -> bool:
+        return bool(parameter_names(each.jump for each in self.motions.values()))
+
     def demand(self, x: np.ndarray, age: float) -> Demand:
         """What these parameters ask of a grid, on a tree of this age."""
         values, count = dict(zip(self.names, x.tolist(), strict=True)), 64
         ages, variances, shifts, steps = (np.arange(count) + 0.5) * age / count, [], [0.0], [math.inf]
+        jumps: list[float] = []
         for motion in self.motions.values():
-            diffusion, drift = (np.broadcast_to(each, count) for each in evaluate([*motion], values, ages))
+            diffusion, drift, jump = (
+                np.broadcast_to(each, count) for each in evaluate([*motion], values, ages)
+            )
+            jumps += jump.tolist()
             variances.append(float(diffusion.mean() * age))
             if pace := np.abs(drift).mean():  # A step must be short for diffusion to outweigh drift over it.
                 steps.append(max(float(0.5 * diffusion.mean() / pace), 1e-300))
             shifts += np.cumsum(drift * age / count).tolist()
-        if not (np.isfinite([*variances, *shifts]).all() and min(variances) > 0):
-            raise InputError("The diffusion must be above 0, and both it and the drift must be finite.")
+        least = min(variances) + (max(jumps) > 0 and not any(shifts)) * 1e-300
+        if not (np.isfinite([*variances, *shifts, *jumps]).all() and least > 0 and min(jumps) >= 0):
+            raise InputError(
+                "The diffusion must be above 0, unless the trait has jumps and no drift. All three must be "
+                "finite, and jump_variance at least 0."
+            )
         for name, value in zip(self.constraints.values, self.values(x).values(), strict=True):
             if name.rate in ("birth_steepness", "death_steepness") and value > 0:
                 steps.append(_STEEPEST / value)
@@ -197,6 +258,8 @@ class QuaSSE(Model):
             -min(shifts),
             min(steps),
             self.family.demand.refinements,
+            max(jumps),
+            self.fits_jump,
         )
 
     def refined(self, x: np.ndarray) -> Self:
@@ -208,13 +271,9 @@ class QuaSSE(Model):
         return self if grid == self.family.grid else self.with_family(grid=grid)
 
     def parts(self, data: Any) -> Iterator[tuple[float, Process, _core.Formula, TipData]]:
-        known = data.known
-        kinds = np.where(known, np.cumsum(known), 0).astype(np.uint32)
         for weight, grid in self.gridding.weighted:
-            densities = grid.densities(data.values[known], data.errors[known], self.gridding.coarse.step)
-            table, model = np.vstack([np.ones(grid.size), densities]), self.on_grid(grid)
-            tips = TipData(grid.names, kinds, table, np.arange(len(table)) == 0)
-            yield weight, model.template, model.formula, tips
+            model = self.on_grid(grid)
+            yield weight, model.template, model.formula, self.gridding.tips(grid, data)
 
     def process(self, params: Any) -> ContinuousProcess:
         fixes = []
@@ -230,7 +289,7 @@ class QuaSSE(Model):
         return ContinuousProcess(**model.template.__getstate__(), model=model)
 
     def null(self, hidden: int | None = None) -> Model:
-        """The trait evolves as before, and affects no rate.
+        """The traits evolve as before, and affect no rate.
 
         Args:
             hidden: The number of hidden classes, which set the rates. By default 2. With 1, diversification
@@ -240,16 +299,33 @@ class QuaSSE(Model):
         return nesting.null(self.with_family(demand=NO_DEMAND, grid_error=None), count)
 
     def simpler(self) -> tuple[Model, ...]:
-        plain = self.null(1)
-        return (
-            *super().simpler(),
-            *([plain] if self.family.hidden == ("A",) and len(plain.names) < len(self.names) else []),
+        plainer = [self.null(1)] if self.family.hidden == ("A",) else []
+        if self.family.jumps:
+            family = replace(self.family, jumps=False, demand=NO_DEMAND, grid_error=None)
+            plainer.append(nesting.carried_over(self, family, self.steps, self.title.replace(", jumps", "")))
+        return (*super().simpler(), *(each for each in plainer if len(each.names) < len(self.names)))
+
+    def discrete_part(self) -> Model:
+        """The model of the states alone, with constant rates in place of the curves."""
+        plain = Model(**self.__getstate__())
+        return nesting.carried_over(plain, self.family.at_a_point, self.steps, self.title)
+
+    @property
+    def responds(self) -> bool:
+        """Whether birth or death can differ between values of the continuous trait."""
+        family, points = self.family, self.family.grid.points.tolist()
+        return any(
+            len(set(map(repr, map(family.curve(self.lookup(clade), name), points)))) > 1
+            for clade in self.motions
+            for name in family.rate_names
         )
 
     def _needs_trait(self, what: str) -> None:
-        raise InputError(
-            f"{what} needs discrete states. A continuous trait diffuses, and is recorded with error=."
-        )
+        if not self.has_states:
+            raise InputError(
+                f"{what} needs discrete states. A continuous trait diffuses, and is recorded with error=. "
+                "For a discrete trait beside it, give states=."
+            )
 
     def notes(self) -> list[str]:
         gridding, error = self.family.gridding, self.family.grid_error
@@ -258,36 +334,60 @@ class QuaSSE(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ContinuousProcess(Process):
+class ContinuousProcess(GridProcess):
     """QuaSSE at some values. Its states are the points of a grid, but each analysis picks its own."""
 
     model: QuaSSE = field(kw_only=True)
     """With every parameter fixed."""
 
     def rates(self, values: ArrayLike, *, age: float = 0.0, clade: str | None = None) -> pd.DataFrame:
-        """`birth` and `death` at these values of the trait. With hidden classes, a pair for each."""
+        """`birth` and `death` at these values of the trait. States and classes may have a pair each."""
         import pandas as pd
 
         points = [checks.number(value, "A value of the trait") for value in np.ravel(values).tolist()]
         family, age = self.model.family, checks.number(age, "age", 0)
         get = self.model.lookup(clade and checks.choice(clade, "clade", self.model.clades))
         columns = {
-            str(Name(response.rate, hidden=hidden)): evaluate(
-                [*map(response.curve(get, hidden), points)], {}, age
-            )
-            for hidden in (family.hidden if len(family.hidden) > 1 else [None])
-            for response in (family.birth, family.death)
+            str(name): evaluate([*map(family.curve(get, name), points)], {}, age)
+            for name in family.rate_names
         }
         return pd.DataFrame(columns, pd.Index(points, name="trait"), dtype=float)
 
     def with_values(self, values: list[Any]) -> Process:
-        return Process(**{each.name: getattr(self, each.name) for each in fields(Process)}).with_values(
+        return GridProcess(**{each.name: getattr(self, each.name) for each in fields(Process)}).with_values(
             values
         )
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name} {value:.6g}" for name, value in self.model.values({}).items())
         return f"<Process of {self.model.title}: {values}>"
+
+
+def _beside(
+    states: Any, discrete: str | None, hidden: int, sampling: Any, options: dict[str, Any]
+) -> tuple[Discrete, tuple[float, ...] | None] | None:
+    """The family of the discrete trait and its reveal fractions, if there is one."""
+    kind = checks.choice(str(discrete or "MuSSE").lower(), "discrete", _DISCRETE)
+    known = (*_OF_STATES, *_OF_DAUGHTERS.get(kind, ()))
+    if strangers := [name for name in options if name not in known]:
+        raise InputError(
+            f"QuaSSE takes no {checks.listing(strangers)} here. It takes birth, death, sampling, error, "
+            f"drift, hidden, step, jumps, states and discrete; and with states, {checks.listing(known)}."
+        )
+    if states is None:
+        if needy := [*options, *["discrete"] * (discrete is not None)]:
+            raise InputError(f"{needy[0]} needs discrete states beside the continuous trait. Give states=.")
+        return None
+    model = _DISCRETE[kind](states, hidden=hidden, sampling=sampling, **options)
+    family = model.family
+    if len(family.cells) > _MOST_STATES:
+        raise InputError(
+            f"Each of these {len(family.cells):,} states and hidden classes would need a whole grid, and the "
+            f"limit is {_MOST_STATES}. Use fewer."
+        )
+    if kind == "classe":  # The curve is the whole rate of speciation, which chances share out.
+        family = replace(family, depends={**family.depends, "cladogenesis": "neither"})
+    return family, model.reveal
 
 
 def _checked_error(error: Any) -> Any:

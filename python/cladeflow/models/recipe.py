@@ -178,7 +178,7 @@ class Recipe(Cached, Saveable):
             if isinstance(values, tuple):
                 by_label = dict(zip(self.labels, values, strict=True))
                 keywords[name] = [by_label[label] for label, _ in self.family.cells]
-        return Process(**keywords)
+        return self.family.process_type(**keywords)
 
     @cached_property
     def unsampled(self) -> Process:

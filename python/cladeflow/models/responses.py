@@ -30,7 +30,7 @@ _LARGEST_EXPONENT = 200.0
 
 @dataclass(frozen=True)
 class Response(HoldsCode):
-    """Its levels are named like `birth[high]`, and what shapes it like `birth_midpoint`."""
+    """Levels are named like `birth[high]` or `birth[woody,high]`, and shapes like `birth_midpoint`."""
 
     rate: str
     form: str | Callable[..., Any] = "constant"
@@ -48,6 +48,14 @@ class Response(HoldsCode):
     def title(self) -> str:
         return getattr(self.form, "__name__", str(self.form)).strip("<>")
 
+    @property
+    def levels(self) -> list[str]:
+        """What each state has of its own, with {} for the state. Of a function, that is every coefficient."""
+        if callable(self.form):
+            return [f"{self.rate}_{each}[{{}}]" for each in self.starts]
+        places = {"sigmoid": (",low", ",high"), "humped": (",tails", ",peak")}.get(self.form, ("",))
+        return [f"{self.rate}[{{}}{place}]" for place in places]
+
     def quantity(self, name: Name) -> Quantity:
         if name.rate == self.rate:
             # A line may cross 0 between the tips' values and the origin.
@@ -55,11 +63,11 @@ class Response(HoldsCode):
         coefficient = name.rate.removeprefix(f"{self.rate}_")
         return own_quantity(self.starts[coefficient]) if callable(self.form) else _SHAPING[coefficient]
 
-    def curve(self, get: Lookup, hidden: str | None) -> Callable[[float], Value]:
-        """The rate as a function of the trait."""
+    def curve(self, get: Lookup, name: Name) -> Callable[[float], Value]:
+        """The rate as a function of the trait, in the state and the class that the name has."""
 
         def level(place: str | None = None) -> Value:
-            return get(Name(self.rate, place, hidden))
+            return get(name._replace(state=",".join(filter(None, (name.state, place))) or None))
 
         def own(coefficient: str) -> Value:
             return get(Name(f"{self.rate}_{coefficient}"))
@@ -83,7 +91,7 @@ class Response(HoldsCode):
                 tails, peak, midpoint, width = level("tails"), level("peak"), own("midpoint"), own("width")
                 return lambda x: _between(tails, peak, _bell(apply("divide", x - midpoint, width)))
         function: Any = self.form
-        coefficients = {name: own(name) for name in self.starts}
+        coefficients = {each: get(name._replace(rate=f"{self.rate}_{each}")) for each in self.starts}
         return lambda x: rates.call(function, x, coefficients)
 
 

@@ -130,11 +130,14 @@ class PulseAt(Feature):
         survival = self._by_state("survival", family, get, self.name) if self.kills else 1.0
         transition = None
         if self.jumps:
-            transition = np.zeros((len(family.cells),) * 2, object)
-            for (row, (start, old)), (column, (end, new)) in permutations(enumerate(family.cells), 2):
+            points, cells = family.points, family.cells[:: family.points]
+            chances, transition = (np.zeros((size * len(cells),) * 2, object) for size in (1, points))
+            for (row, (start, old)), (column, (end, new)) in permutations(enumerate(cells), 2):
                 if old == new and (start, end) in self.jumps:
-                    transition[row, column] = get(Name("jump", f"{start}->{end}", coefficient=self.name))
-            np.fill_diagonal(transition, [1.0 - total for total in transition.sum(axis=1)])
+                    chances[row, column] = get(Name("jump", f"{start}->{end}", coefficient=self.name))
+            np.fill_diagonal(chances, [1.0 - total for total in chances.sum(axis=1)])
+            for point in range(points):
+                transition[point::points, point::points] = chances
         keywords["pulses"] = [*keywords.get("pulses", ()), Pulse(self.age, survival, transition)]
 
     def note(self) -> str:

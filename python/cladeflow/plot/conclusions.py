@@ -23,6 +23,7 @@ _STATISTICS = {
     "root_age": "Age of the root",
     "spread": "Standard deviation of the trait",
     "scatter": "Scatter of states",
+    "scatter_of_values": "Scatter of values",
 }
 
 

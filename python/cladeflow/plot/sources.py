@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..data import TipData, Tree
+from ..data.values import states_in
 from ..errors import InputError
 from ..histories.historic import Historic
 from ..histories.history import History
@@ -19,6 +20,7 @@ from ..models import checks
 from ..runtime import Saveable
 from ..shifts.tables import RateTables
 from ..simulation import Simulation
+from ..simulation.continuous import ContinuousSimulation
 from . import style
 from .coloring import Rates, States, Stretches
 
@@ -43,8 +45,8 @@ def history_of(source: Any) -> History | None:
 
 def tips_of(source: Any) -> TipData | None:
     history = None if isinstance(source, RateTables) else history_of(source)
-    data = history.sources[0].likelihood.data if history else getattr(source, "tip_data", None)
-    if not isinstance(data, TipData):
+    data = states_in(history.sources[0].likelihood.data if history else getattr(source, "tip_data", None))
+    if data is None:
         return None
     if history is None or history.target is None:
         return data
@@ -63,20 +65,26 @@ def coloring_of(source: Any, tree: Tree, color: Any, number: int) -> States | Ra
         return _from_values(tree, color)
     if isinstance(source, RateTables):
         return _from_values(tree, source.branch_rates[checks.choice(color or "birth", "color", RATES)])
+    if isinstance(source, ContinuousSimulation) and color == "value":
+        return _from_values(tree, pd.Series(source.node_values, name="value"))
     if isinstance(source, Simulation):
         states, is_observed = source.node_states, checks.choice(color or "state", "color", _STATES) == "state"
         if is_observed and states.dtype == "category" and len(source.process.labels) > 1:
-            labels = dict(zip(source.process.states, source.process.observed, strict=True))
-            states = states.astype(object).map(labels).astype(pd.CategoricalDtype([*source.process.labels]))
+            labels = dict(zip(source.process.shown(True), source.process.shown(False), strict=True))
+            states = (
+                states.astype(object)
+                .map(labels)
+                .astype(pd.CategoricalDtype([*dict.fromkeys(labels.values())]))
+            )
         return _from_values(tree, states)
     if history := history_of(source):
         color = color or ("state" if history.sources[0].likelihood.model.has_trait else "birth")
-        if checks.choice(color, "color", [*_STATES, *RATES]) in RATES:
+        if checks.choice(color, "color", [*_STATES, *["value"] * history.is_continuous, *RATES]) in RATES:
             return _from_values(tree, history.branch_rates[color])
-        if history.is_continuous:
+        if not history.has_states or color == "value":
             return _from_values(tree, history.ancestral_values()["mean"].rename("Trait"))
         hidden = color == "hidden"
-        if hidden and len({frozenset(each.template.states) for each in history.sources}) > 1:
+        if hidden and len({frozenset(each.template.shown(True)) for each in history.sources}) > 1:
             raise InputError("These models have different hidden classes. Colour by state, or draw one fit.")
         along, at_nodes = history.branch_states(hidden=hidden), history.ancestral_states(hidden=hidden)
         return States(along.to_numpy(), list(along.columns), at_nodes.to_numpy())

@@ -49,8 +49,9 @@ def tree(
     Args:
         source: A tree, a simulation, a fit, a comparison, a posterior, a history, stochastic maps, or a
             result of rate shifts.
-        color: "state", "hidden" (states with their hidden classes), "birth", "death" or "net". Or values by
-            node number: numbers, states, or a frame of probabilities. By default, what the result is about.
+        color: "state", "hidden" (states with their hidden classes), "value" (a continuous trait),
+            "birth", "death" or "net". Or values by node number: numbers, states, or a frame of probabilities.
+            By default, what the result is about.
         layout: "rectangular" or "fan".
         number: Of stochastic maps, the one to draw.
         traits: Shown as a strip beside the tips. By default, those that the result holds.

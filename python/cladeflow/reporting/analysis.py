@@ -21,6 +21,7 @@ from ..conclusions.standard import base_model, standard_set
 from ..data import Tree
 from ..data.audit import Audit
 from ..data.cautions import cautions
+from ..data.values import states_in
 from ..data.wording import counted
 from ..errors import FitWarning, InputError
 from ..fitting import summary
@@ -238,8 +239,9 @@ def _shifts(fit: Fit, **options: Any) -> RateShifts:
 
 
 def _fraction(fit: Fit, process: Process, tips: np.ndarray) -> float:
-    by_label = np.array([process.sampling[process.observed.index(label)] for label in process.labels], float)
-    if np.ptp(by_label) == 0 or not len(tips):
+    shown, data = process.shown(False), states_in(fit.data)
+    by_label = np.array([process.sampling[shown.index(label)] for label in dict.fromkeys(shown)], float)
+    if np.ptp(by_label) == 0 or not len(tips) or data is None:
         return float(by_label.max())
-    counts = tips_by_label(fit.data, tips, fit.model.reveal)[1]
+    counts = tips_by_label(data, tips, fit.model.reveal)[1]
     return min(float(counts.sum() / (counts / np.maximum(by_label, 1e-9)).sum()), 1.0)

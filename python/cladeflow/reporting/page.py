@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from .. import plot
 from ..conclusions.comparison import CRITERIA
-from ..data import TipData
+from ..data.values import TipValues, states_in
 from ..runtime import write_csv
 from ..shifts.counts import describe_counts
 from ..shifts.tables import LEAST_PROBABILITY, STRONG
@@ -115,15 +115,19 @@ def _estimates(report: Report) -> Iterator[Element]:
 
 def _history(report: Report) -> Iterator[Element]:
     comparison, layout = report.comparison, _layout(report)
-    data = comparison.best.data
-    if isinstance(data, TipData) and len(data.labels) > 1:
+    data = states_in(comparison.best.data)
+    if data and len(data.labels) > 1:
         caption = (
             "Ancestral states, averaged over the models. Grey is doubt, and the strip shows the tips' states."
         )
         yield figure(caption, plot.tree, comparison, "state", layout=layout)
-    elif comparison.best.model.has_trait:
+    if isinstance(comparison.best.data, TipValues):
         yield figure(
-            "Ancestral values of the trait, averaged over the models.", plot.tree, comparison, layout=layout
+            "Ancestral values of the trait, averaged over the models.",
+            plot.tree,
+            comparison,
+            "value",
+            layout=layout,
         )
     if not comparison.best.model.is_mk:
         caption = "Net diversification along each branch, averaged over the models."

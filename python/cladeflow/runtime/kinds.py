@@ -49,6 +49,7 @@ KINDS = {
     "Grid": "models.grids:Grid",
     "Demand": "models.grids:Demand",
     "Origin": "models.grids:Origin",
+    "GridProcess": "models.diffusing:GridProcess",
     "Gridding": "models.grids:Gridding",
     "Model": "models.model:Model",
     "BirthDeath": "models.named:BirthDeath",

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..models.diffusing import Diffusing
 from ..models.family import DIVERSIFICATION, Discrete
 from ..models.model import Model
 from ..models.parameters import Parameter
 from ..models.process import Process
+from ..models.quasse import QuaSSE
 from .search import Optimum
 from .space import Array, Units
 
@@ -45,7 +47,7 @@ def _as_source(parameter: Parameter, state: str) -> float:
     """The factor on a parameter that makes a state diversify fast, and be left but hardly entered."""
     origin, _, target = (parameter.parts.state or "").partition("->")
     if parameter.kind in ("birth", "death", "turnover") and origin:
-        return 1.5 if origin == state else 0.5
+        return 1.5 if state in (origin, origin.rpartition(",")[0]) else 0.5
     if parameter.kind == "transition" and target and len(parameter.members) == 1:
         return 3.0 if origin == state else 0.02 if target == state else 1.0
     return 1.0
@@ -60,7 +62,9 @@ def embedded(source: Model, x: Array, model: Model) -> Array:
 def is_dependent(model: Model) -> bool:
     """Whether the model lets speciation or extinction differ between the trait's states."""
     groups: dict[Any, list[Any]] = {}
-    if not isinstance(model.family, Discrete):
+    if isinstance(model, QuaSSE) and model.responds:
+        return True
+    if not isinstance(model.family, Discrete | Diffusing):
         return any(map(_differs_by_label, model.template.classes))
     for name, value in model.constraints.values.items():
         if name.rate in (*DIVERSIFICATION, "survival") and name.state:

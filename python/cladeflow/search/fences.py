@@ -43,27 +43,29 @@ def _fences(key: _ByIdentity, root_age: float | None) -> tuple[tuple[float, ...]
         for each in ([value] if is_rate else [value, 1.0 - value])
     ]
     rows: dict[tuple[float, ...], None] = {}
-    for factor in (factor for value in values for factor in _factors(value, root_age or 0.0)):
+    seen: dict[int, Value] = {}
+    for factor in (factor for value in values for factor in _factors(value, root_age or 0.0, seen)):
         if (row := _affine(factor, places)) is not None:
             least = np.where(row > 0, lowest, highest)[row != 0] @ row[row != 0]
             rows.update({tuple(row.tolist()): None} if least < 0 and row[1:].any() else {})
     return tuple(rows)
 
 
-def _factors(value: Value, root_age: float) -> Iterator[Value]:
+def _factors(value: Value, root_age: float, seen: dict[int, Value]) -> Iterator[Value]:
     """Parts of a value that are each taken to be positive. One that varies is held at each end and knot."""
-    if not isinstance(value, Expression):
+    if not isinstance(value, Expression) or id(value) in seen:
         return
+    seen[id(value)] = value
     is_product = value.operator in ("multiply", "divide", "steps", "linear")
     if is_product and not any(isinstance(each, float) and each < 0 for each in value.operands):
         for operand in value.operands:
-            yield from _factors(operand, root_age)
+            yield from _factors(operand, root_age, seen)
     elif depends_on_age(value):
         knots = (
             age for node in nodes([value]) if node.operator in ("steps", "linear") for age in node.detail
         )
         for age in sorted({0.0, root_age, *(age for age in knots if age < root_age)}):
-            yield from _factors(at_age(value, age), root_age)
+            yield from _factors(at_age(value, age), root_age, seen)
     else:
         yield value
 

@@ -73,6 +73,9 @@ def maximise_on_grids(
 ) -> tuple[Likelihood, Optimum]:
     """The likelihood on the grid that the optimum needs, and that optimum."""
     optimum = search(Problem.of(likelihood.on(model=_smoothed(model.with_family(is_rough=True), likelihood))))
+    if model.fits_jump:  # Its grid costs as much as the longest jump that it allows.
+        model = model.with_family(demand=model.demand(optimum.summit.x, model.gridding.age))
+        likelihood = likelihood.on(model=model)
     for remaining in range(_MOST_REFINEMENTS, -1, -1):
         optimum = carried_over(optimum, Problem.of(likelihood))
         x = optimum.summit.x

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from ..data import Traits
+from ..data import TipData, Traits
+from ..data.cells import cell_texts
+from ..data.table import Table
 from ..data.values import TipValues
 from ..data.wording import counted
 from ..errors import InputError
 from ..models import checks
-from ..models.grids import Grid
+from ..models.grids import JUMP_REACH, Grid
 from ..models.process import Process
 from ..models.quasse import QuaSSE
 from ..runtime import random_stream
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _REACH = 7
 """How far the lattice goes, in standard deviations of the change from the root to the present."""
 _STEPS_PER_SD = 30
+_STEPS_PER_JUMP = 5
 _PILOTS = 12
 
 
@@ -59,8 +61,7 @@ class Lattice:
         if simulator.age is not None:
             return cls._for_age(simulator, model, checks.number(simulator.age, "age", 0))
         # How long a tree takes to reach its size shows only by growing some.
-        birth = model.process({}).rates([*_root_values(simulator)]).filter(like="birth").to_numpy().max()
-        age = 5 / birth if birth else 1.0
+        age = 5 / (_fastest_birth(simulator, model) or 5)
         for _ in range(_PILOTS):
             lattice = cls._for_age(simulator, model, age)
             grown = max(lattice.simulator.draw(0, pilot).tree.root_age for pilot in range(3))
@@ -71,35 +72,49 @@ class Lattice:
 
     @classmethod
     def _for_age(cls, simulator: Simulator, model: QuaSSE, age: float) -> Lattice:
-        demand, roots = model.demand(np.empty(0), age or 1.0), _root_values(simulator)
+        demand, roots = model.demand(np.empty(0), age or 1.0), _roots(simulator, model)
         root, span = min(roots), max(roots) - min(roots)
-        deviation = math.sqrt(demand.variance)
-        drifted = demand.fall + demand.rise + span
-        step = max(deviation / _STEPS_PER_SD, drifted * len(model.family.hidden) / 2000)
+        jumps = 1 + age * _fastest_birth(simulator, model) if demand.jump else 0.0
+        deviation, jump = math.sqrt(demand.variance + demand.jump * jumps), math.sqrt(demand.jump)
+        whole = 2 * _REACH * deviation + 2 * (demand.fall + demand.rise + span)
+        states = len(model.family.discrete_states)
+        # Each point has a kind of speciation for each length of jump.
+        step = max(deviation / _STEPS_PER_SD, jump / _STEPS_PER_JUMP, whole * states / 4000)
         # Forward in time, the trait goes the other way from its ancestors.
         reaches = (demand.rise, demand.fall + span)
         below, above = (math.ceil((_REACH * deviation + each) / step) for each in reaches)
-        grid = Grid(root - (below + 0.5) * step, root + (above + 0.5) * step, below + 1 + above)
-        model, names, weights = model.on_grid(grid), grid.names, defaultdict[str, float](float)
-        for value, weight in roots.items():
-            weights[names[below + round((value - root) / step)]] += weight
-        return cls(model, replace(simulator, process=model.template, root_state=dict(weights)))
+        grid = Grid(
+            root - (below + 0.5) * step, root + (above + 0.5) * step, below + 1 + above, JUMP_REACH * jump
+        )
+        model, weights = model.on_grid(grid), np.zeros((states, grid.size))
+        for value, by_state in roots.items():
+            weights[:, below + round((value - root) / step)] += by_state
+        return cls(model, replace(simulator, process=model.template, root_state=weights.ravel().tolist()))
 
 
-def _root_values(simulator: Simulator) -> dict[float, float]:
-    """The weight of each value."""
-    given, what = simulator.root_state, "For a continuous trait, root_state is its value at the root, and"
-    pairs = (
-        given.items() if hasattr(given, "items") and len(given) else [(0.0 if given is None else given, 1.0)]
-    )
-    return {
-        checks.number(value, what): checks.number(weight, "Each weight in root_state", 0)
-        for value, weight in pairs
-    }
+def _roots(simulator: Simulator, model: QuaSSE) -> dict[float, np.ndarray]:
+    """For each value that the root may have, the weight of each discrete state."""
+    given, roots = simulator.root_state, dict[float, np.ndarray]()
+    if not (hasattr(given, "items") and len(given)):
+        given = {"*" if given is None else given if np.ndim(given) == 0 else str(given): 1.0}
+    for key, weight in given.items():
+        value, states = model.family.root_place(key)
+        weights = checks.number(weight, "Each weight in root_state", 0) * states
+        roots[value or 0.0] = roots.get(value or 0.0, 0.0) + weights
+    return roots
+
+
+def _fastest_birth(simulator: Simulator, model: QuaSSE) -> float:
+    """At the root."""
+    rates = model.process({}).rates([*_roots(simulator, model)])
+    return float(rates.filter(regex="^birth").to_numpy().max())
 
 
 class ContinuousSimulation(Simulation):
-    """A tree with a continuous trait. `node_states` and `tip_states` are its true values."""
+    """A tree with a continuous trait. `node_states` and `tip_states` are its true values.
+
+    Beside a discrete trait they are the true states, and `node_values` alone has the values.
+    """
 
     _saved: ClassVar[tuple[str, ...]] = (*Simulation._saved, "node_values")
 
@@ -124,11 +139,19 @@ class ContinuousSimulation(Simulation):
         """The measured values by tip number. Analyses take it too, and then have no names to match."""
         true, error = self.node_values[: self.tree.n_tips], self._model.family.error
         values = np.where(self.sampled, self._noise.normal(true, error), np.nan)
-        return TipValues(values, np.full(len(true), error))
+        labels, points = self._model.labels, self._model.family.points
+        states = (
+            TipData.from_codes(self._sample.records() // points, labels) if self._model.has_states else None
+        )
+        return TipValues(values, np.full(len(true), error), states)
 
     @cached_property
     def traits(self) -> Traits:
-        """What was measured at each tip, with its error."""
+        """What was measured at each tip, with its error. Any discrete state is in a second column."""
+        if states := self.tip_data.states:
+            names, shown = Traits.from_codes(self.tree, states.kinds, states.labels).table.columns
+            table = Table((names, cell_texts(self.tip_data.values), shown), ("tip", "value", "state"))
+            return Traits(table, ("value", "state"))
         return Traits.from_object(dict(zip(self.tree.tip_names, self.tip_data.values.tolist(), strict=True)))
 
     @cached_property
@@ -140,6 +163,9 @@ class ContinuousSimulation(Simulation):
     def node_states(self) -> pd.Series[Any]:
         import pandas as pd
 
+        if self.tip_data.states:
+            states = pd.Categorical(shown := self.process.shown(True), list(dict.fromkeys(shown)))
+            return pd.Series(states[self.state_numbers.astype(int)], name="state").rename_axis("node")
         return pd.Series(self.node_values, name="value").rename_axis("node")
 
     def __repr__(self) -> str:

@@ -179,7 +179,8 @@ def simulate(
         oldest_age: Keeps the splits of the given tree from this age on. Each lineage that crosses it starts
             there in a state of its own, drawn by `root_state`.
         root_state: A state or an observed label, or weights as a dict or a list. Equal by default.
-            For a continuous trait, its value, which is 0 by default, or weights by value.
+            For a continuous trait, its value, which is 0 by default, or weights by value. Beside a
+            discrete trait, also a state, or both, as in "1.5/woody".
         complete: Keep the lineages that died out or were not sampled.
         history: Keep every change of state along the tree.
         sampled_ancestors: Keep the fossils that have sampled descendants, as tips on edges of length 0.
