@@ -32,7 +32,7 @@ def test_the_command_gives_what_python_gives(small_fit):
     assert table.to_numpy() == pytest.approx(small_fit.intervals().to_numpy(), abs=1e-3)
     assert found["intervals"]["birth[a]"]["upper"] == pytest.approx(table.upper["birth[a]"])
     assert "exists" in run("fit tree.nwk --sampling 1 --csv fit.csv", 2).stderr
-    assert "90% profile" in run("fit tree.nwk traits.csv --sampling 0.8 --level 0.9").stdout
+    assert "90% profile" in run("fit tree.nwk traits.csv --sampling 0.8 --level 0.9 --seed 1").stdout
 
 
 STATES = ["a", "b"]
@@ -90,7 +90,9 @@ def test_own_models_sets_and_joint_fits():
     assert record("tree.nwk --model mine.py:model")["loglik"] == pytest.approx(plain["loglik"])
     trees = record("trees.nwk --sampling 0.8 --all-trees --burnin 1")["trees"]
     assert [row["loglik"] for row in trees] == pytest.approx([plain["loglik"]] * 2)
-    joint = run("joint --each '--sampling 0.8' --clade x tree.nwk --clade y tree.nwk --share death --json")
+    joint = run(
+        "joint --each '--sampling 0.8' --clade x tree.nwk --clade y tree.nwk --share death --json --seed 1"
+    )
     assert json.loads(joint.stdout)["loglik"] == pytest.approx(2 * plain["loglik"])
 
 
@@ -140,7 +142,7 @@ def test_a_saved_model_gets_its_function_back(tmp_path):
     )
     run("fit tree.nwk --model slow.py:yule --starts 1 --save slow")
     assert "--function" in run("bootstrap slow -n 2", 2).stderr
-    assert "2 replicates, 0 failed" in run("bootstrap slow -n 2 --function slow.py:yule").stdout
+    assert "2 replicates, 0 failed" in run("bootstrap slow -n 2 --seed 1 --function slow.py:yule").stdout
     run("history slow --function slow.py:yule")
 
 

@@ -10,7 +10,7 @@ DROP = chi2.ppf(0.95, 1) / 2
 
 
 def test_pure_birth_profile_has_its_closed_form(small):
-    fit = cf.fit(cf.BirthDeath(sampling=1).fix({"death": 0}), small.tree)
+    fit = cf.fit(cf.BirthDeath(sampling=1).fix({"death": 0}), small.tree, seed=1)
     events = small.tree.n_tips - 2
     rate = events / small.tree.lengths[:-1].sum()
 
@@ -68,7 +68,7 @@ def test_at_a_bound_both_kinds_start_there_and_nearly_agree():
     tree = cf.simulate(
         cf.Process(["x"], birth=lambda age: 1 + 0.05 * age), age=5.5, size=(300, 900), seed=1
     ).tree
-    fit = cf.fit(cf.BirthDeath(sampling=1), tree)
+    fit = cf.fit(cf.BirthDeath(sampling=1), tree, seed=1)
     assert fit.at_bound == ("death",) and not fit.unidentified
     wald, profile = (fit.intervals(method=method) for method in ("wald", "profile"))
     assert wald.lower["death"] == profile.lower["death"] == 0
@@ -84,7 +84,7 @@ def test_a_ridge_is_not_identified_but_its_product_is(small):
     assert "not identified" in repr(fit)
     assert fit.intervals("first", method="wald").upper.item() == math.inf
     assert fit.intervals("first").upper.item() > 1e4
-    plain = cf.fit(cf.BirthDeath(sampling=0.8), small.tree).intervals(method="profile")
+    plain = cf.fit(cf.BirthDeath(sampling=0.8), small.tree, seed=1).intervals(method="profile")
     assert fit.intervals(["first * second", "death"]).to_numpy() == pytest.approx(plain.to_numpy(), rel=0.01)
 
 

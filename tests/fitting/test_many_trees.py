@@ -15,27 +15,27 @@ def test_a_set_gives_each_trees_own_fit_and_survives_a_bad_tree(trees, tmp_path)
         fits = cf.fit_trees(model, [trees[0], undated, *trees[1:]], seed=1, checkpoint=tmp_path / "trees")
     assert list(fits.table.index) == [0, 2, 3]
     assert list(fits.table.birth) == pytest.approx(
-        [cf.fit(model, tree).params["birth"] for tree in trees], rel=1e-4
+        [cf.fit(model, tree, seed=1).params["birth"] for tree in trees], rel=1e-4
     )
     assert "Tree 1 has no fit: The tree is not dated" in repr(fits)
 
 
 def test_pooled_intervals_hold_both_kinds_of_error(trees):
     model = cf.BirthDeath(sampling=1)
-    alone = cf.fit(model, trees[2]).intervals(method="wald")
-    assert cf.fit_trees(model, [trees[2]] * 3).intervals().to_numpy() == pytest.approx(
+    alone = cf.fit(model, trees[2], seed=1).intervals(method="wald")
+    assert cf.fit_trees(model, [trees[2]] * 3, seed=1).intervals().to_numpy() == pytest.approx(
         alone.to_numpy(), rel=1e-4
     )
     tree = trees[2]
     older = cf.Tree.from_arrays(tree.parents, lengths=tree.lengths * 3, names=tree.tip_names)
-    pooled = cf.fit_trees(model, [tree, older]).intervals().loc["birth"]
+    pooled = cf.fit_trees(model, [tree, older], seed=1).intervals().loc["birth"]
     assert pooled.lower < alone.estimate["birth"] / 3 and alone.upper["birth"] < pooled.upper
 
 
 def test_a_shared_rate_of_pure_birth_has_its_closed_form(trees):
     model = cf.BirthDeath(sampling=1).fix({"death": 0})
     clades = {name: cf.Likelihood(model, tree) for name, tree in zip("xyz", trees, strict=True)}
-    fit = cf.fit_jointly(clades, shared="birth")
+    fit = cf.fit_jointly(clades, shared="birth", seed=1)
     rate = sum(tree.n_tips - 2 for tree in trees) / sum(tree.lengths[:-1].sum() for tree in trees)
     assert fit.names == ("birth",)
     assert fit.params["birth"] == pytest.approx(rate, rel=1e-5)
@@ -51,7 +51,7 @@ def test_sharing_lies_between_all_and_nothing(trees):
         cf.fit_jointly(clades, shared=shared, seed=1) for shared in ([], "death", "*")
     )
     assert nothing.loglik == pytest.approx(
-        sum(cf.fit(each.model, each.tree).loglik for each in clades.values())
+        sum(cf.fit(each.model, each.tree, seed=1).loglik for each in clades.values())
     )
     assert everything.loglik < some.loglik < nothing.loglik
     assert some.names == ("birth@x", "death", "birth@y", "birth@z")

@@ -32,7 +32,7 @@ def test_reference_optimum(name):
 
 def test_pure_birth_has_its_closed_form(small):
     tree = small.tree
-    fit = cf.fit(cf.BirthDeath(sampling=1).fix({"death": 0}), tree)
+    fit = cf.fit(cf.BirthDeath(sampling=1).fix({"death": 0}), tree, seed=1)
     rate = (tree.n_tips - 2) / tree.lengths[:-1].sum()
     assert fit.params == pytest.approx({"birth": rate, "death": 0}, rel=1e-5)
     assert fit.covariance.loc["birth", "birth"] == pytest.approx(rate**2 / (tree.n_tips - 2), rel=1e-4)

@@ -52,7 +52,7 @@ def test_a_saved_fit_prints_without_the_users_function(small, tmp_path):
     def mine(birth=1.0):
         return cf.Process(["x"], birth=float(birth))
 
-    fit = cf.fit(mine, small.tree)
+    fit = cf.fit(mine, small.tree, seed=1)
     fit.save(tmp_path / "fit")
     loaded = cf.load(tmp_path / "fit")
     assert (repr(loaded), loaded.params) == (repr(fit), fit.params)
@@ -87,7 +87,10 @@ def test_small_and_lopsided_data_are_said_to_be_so(bisse, small_fit, large):
 
 def test_varying_rates_come_with_the_pulled_speciation_rate(small):
     model = cf.BirthDeath(sampling=0.5)
-    varying, constant = cf.fit(model.vary("birth", cf.Epochs([3])), small.tree), cf.fit(model, small.tree)
+    varying, constant = (
+        cf.fit(model.vary("birth", cf.Epochs([3])), small.tree, seed=1),
+        cf.fit(model, small.tree, seed=1),
+    )
     assert "cannot be identified from living tips" in " ".join(varying.notes)
     assert "cannot be identified" not in " ".join(constant.notes)
     birth, death, ages = varying.params["birth.epoch1"], varying.params["death"], np.array([0, 1, 2.9])
@@ -112,7 +115,7 @@ def test_impossible_data_are_refused(bisse, small):
 
 
 def test_a_model_with_nothing_free_is_only_evaluated(small_fit, small):
-    fit = cf.fit(small_fit.model.fix(small_fit.params), small.tree, small.traits)
+    fit = cf.fit(small_fit.model.fix(small_fit.params), small.tree, small.traits, seed=1)
     assert (fit.n_params, fit.converged, fit.loglik) == (0, True, pytest.approx(small_fit.loglik))
     assert fit.intervals().empty and "0 free parameters" in repr(fit)
 
