@@ -141,6 +141,7 @@ PARTS = {
         "repr(posterior), posterior.summary(), posterior.intervals(), posterior.to_dict()": "0 passes",
         "posterior.ancestral_states(), posterior.tip_rates": "2400 likelihoods",
         "posterior.stochastic_maps(20, seed=1)": "600 likelihoods",
+        "repr(cf.adequacy(posterior, 39, seed=1))": "400 passes + 250 likelihoods",
         **saved("posterior", "10 passes"),
     }),
     "conclusions": Part(1_000, {

@@ -54,6 +54,10 @@ def test_sharing_lies_between_all_and_nothing(trees):
         sum(cf.fit(each.model, each.tree, seed=1).loglik for each in clades.values())
     )
     assert everything.loglik < some.loglik < nothing.loglik
+    with pytest.raises(cf.InputError, match="aicc side by side"):
+        cf.compare([some, nothing])
+    with pytest.raises(cf.InputError, match=r"joint.histories\[name\]"):
+        cf.plot.tree(some)
     assert some.names == ("birth@x", "death", "birth@y", "birth@z")
     assert some.loglik == pytest.approx(
         sum(cf.loglik(some.processes[name], each.tree) for name, each in clades.items())

@@ -60,8 +60,8 @@ def adequacy(  # type: ignore[misc]
     """
     if not isinstance(fit, Fit | Posterior | JointFit):
         raise InputError(
-            "Adequacy is that of one fit, joint fit or posterior, such as comparison.best, not of a "
-            f"{type(fit).__name__}."
+            f"Adequacy is that of one fit, joint fit or posterior, not of a {type(fit).__name__}. Choose "
+            "one, such as comparison.best, or from a set of trees fits.fits[0] or pooled.posteriors[0]."
         )
     count, draws = checks.whole_number(replicates, "replicates", FEWEST, 10**7), None
     if isinstance(fit, Posterior):

@@ -12,6 +12,7 @@ import numpy as np
 from ..data import TipData, Tree
 from ..errors import InputError
 from ..fitting.fitting import Fit, as_model
+from ..fitting.joint import JointFit
 from ..likelihood.likelihood import Likelihood
 from ..likelihood.root import Root
 from ..models import checks
@@ -72,6 +73,11 @@ def compare(  # type: ignore[misc]
     )
     if several == []:
         raise InputError("There is nothing to compare: the list is empty.")
+    if several and any(isinstance(each, JointFit) for each in several):
+        raise InputError(
+            "Joint fits lie on several trees, and a comparison on one. To ask whether clades share a "
+            'parameter, set their .aicc side by side, or take joint.intervals("birth@x - birth@y").'
+        )
     if several and isinstance(first := several[0], Fit):
         if traits is not None or models is not None:
             raise InputError(

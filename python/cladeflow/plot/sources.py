@@ -11,6 +11,7 @@ import pandas as pd
 from ..data import TipData, Tree
 from ..data.values import states_in
 from ..errors import InputError
+from ..fitting.joint import JointFit
 from ..histories.historic import Historic
 from ..histories.history import History
 from ..histories.maps import StochasticMaps
@@ -32,6 +33,8 @@ def tree_of(source: Any) -> Tree:
         return source.default_history.tree
     if isinstance(tree := getattr(source, "tree", source), Tree):
         return tree
+    if isinstance(source, JointFit):
+        raise InputError("A joint fit has a tree for each clade. Draw one, as joint.histories[name].")
     if isinstance(source, Saveable):
         raise InputError(f"A {type(source).__name__} has no tree to draw. Give a fit or the like.")
     return Tree.from_object(source)
