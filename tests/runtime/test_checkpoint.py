@@ -1,4 +1,7 @@
+import os
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from functools import partial
 
@@ -99,3 +102,23 @@ def test_fingerprints_follow_contents_and_not_identity():
         *closures,
     ]
     assert len(set(map(fingerprint, different))) == len(different)
+
+
+DESCRIBE = """
+from cladeflow.runtime import fingerprint
+from combining import FAMILIES, Combination
+for family in FAMILIES:
+    model = Combination(family, ("time", "clades")).model
+    for each in (model, model.fix(dict.fromkeys(model.names[:-1], 0.3))):
+        print(fingerprint(each), each.names)
+"""
+
+
+def test_another_process_knows_a_model_for_the_same(tmp_path):
+    """Python orders sets of strings anew in each process, which must not get a checkpoint refused."""
+
+    def described(hash_seed):
+        settings = os.environ | {"PYTHONHASHSEED": hash_seed, "PYTHONPATH": os.pathsep.join(sys.path)}
+        return subprocess.check_output([sys.executable, "-c", DESCRIBE], cwd=tmp_path, env=settings)
+
+    assert described("1") == described("2")

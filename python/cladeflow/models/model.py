@@ -57,7 +57,7 @@ class Model(Recipe):
         overruled = {each._replace(clade=None) for each in patterns if each.clade} & patterns.keys()
         if not overruled:
             return given
-        for plain in overruled:
+        for plain in sorted(overruled, key=str):
             value = patterns.pop(plain)
             for clade in (BACKGROUND, *self.clades):
                 if clade == BACKGROUND or str(plain._replace(clade=clade)) in self.names:
