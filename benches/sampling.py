@@ -17,7 +17,7 @@ from cladeflow.runtime.chains import ess_and_rhat
 from common import heading, report
 
 EVALUATIONS = 80_000
-SEEDS = 12
+SEEDS = 4
 STATES = ["0", "1"]
 
 

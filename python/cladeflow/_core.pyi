@@ -259,7 +259,7 @@ class History:
         self, x: ArrayLike, seed: int, first: int, count: int, threads: int
     ) -> dict[str, NDArray[Any]]: ...
 
-_ChainState = tuple[list[float], list[float], list[float], list[float], list[float], float | None, bool]
+_ChainState = tuple[list[float], list[float], list[float], list[float], list[float], float | None]
 
 @final
 class Sampler:

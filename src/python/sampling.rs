@@ -11,10 +11,10 @@ use crate::error::Result;
 use crate::sampling::{self, Chart, Draw, Lean, Leg, Posterior, Prior, State};
 use crate::workers::{Random, random_stream};
 
-/// Parameters, knees, the slopes of the leans, centre, factor by columns, step size, and whether it leaps.
-type PlainState = (Vec<f64>, Vec<f64>, Vec<f64>, Vec<f64>, Vec<f64>, Option<f64>, bool);
+/// Parameters, knees, the slopes of the leans, centre, factor by columns, and step size.
+type PlainState = (Vec<f64>, Vec<f64>, Vec<f64>, Vec<f64>, Vec<f64>, Option<f64>);
 
-fn plain(State { parameters, chart, step_size, leaps }: State) -> PlainState {
+fn plain(State { parameters, chart, step_size }: State) -> PlainState {
     let slopes = chart.leans.iter().map(|lean| lean.slope).collect();
     (
         parameters,
@@ -23,7 +23,6 @@ fn plain(State { parameters, chart, step_size, leaps }: State) -> PlainState {
         chart.centre.as_slice().into(),
         chart.factor.as_slice().into(),
         step_size,
-        leaps,
     )
 }
 
@@ -49,7 +48,7 @@ impl Sampler {
     ) -> PyResult<T> {
         let sum = &self.landscape.get().sum;
         compute(py, threads, |workers| {
-            let likelihood = &mut |x: &[f64], gradient: Option<&mut [f64]>| sum.value(x, gradient, workers);
+            let likelihood = &mut |x: &[f64], gradient: &mut [f64]| sum.value(x, Some(gradient), workers);
             work(Posterior { likelihood, priors: &self.priors }, &mut random_stream(seed, 0))
         })
     }
@@ -87,10 +86,8 @@ impl Sampler {
         seed: u64,
         threads: usize,
     ) -> PyResult<(PlainState, Bound<'py, PyDict>)> {
-        let ((parameters, knees, slopes, centre, factor, step_size, leaps), size) =
-            (state, self.priors.len());
+        let ((parameters, knees, slopes, centre, factor, step_size), size) = (state, self.priors.len());
         require([parameters.len(), knees.len(), centre.len()] == [size; 3] && factor.len() == size * size)?;
-        require(leg.4 > 0)?;
         let leans =
             self.pairs.iter().zip(slopes).map(|(&(parameter, on), slope)| Lean { parameter, on, slope });
         let (centre, factor) = (DVector::from_vec(centre), DMatrix::from_vec(size, size, factor));
@@ -98,7 +95,6 @@ impl Sampler {
             parameters,
             chart: Chart::new(&self.priors, &knees, leans.collect(), centre, factor),
             step_size,
-            leaps,
         };
         let leg =
             Leg { warmup: leg.0, target_accept: leg.1, near_normal: leg.2, draws: leg.3, spacing: leg.4 };

@@ -10,21 +10,8 @@ use super::Prior;
 
 /// Knees lie this many standard deviations from the bound.
 const KNEE: f64 = 1.3;
-/// Under [`Bend::Skews`], those of a death rate lie nearer.
-const SHARP_KNEE: f64 = 0.8;
-/// And those of a rate that is on no ridge lie this many times as far out as its middle.
-const FAR_KNEE: f64 = 1.5;
 /// In a refit, the chart so far counts as this many draws.
 const MEMORY: f64 = 5.0;
-
-/// What the knees are placed for.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Bend {
-    /// To keep straight every ridge, also those that no [`Lean`] knows of.
-    Bounds,
-    /// To take the skew out of each rate. This is closer to normal if there are no such ridges.
-    Skews,
-}
 
 fn softplus(z: f64) -> f64 {
     z.max(0.0) + (-z.abs()).exp().ln_1p()
@@ -112,21 +99,8 @@ impl Chart {
         middle: &[f64],
         covariance: &DMatrix<f64>,
         root: DMatrix<f64>,
-        bend: Bend,
     ) -> Option<Self> {
-        let pairs: Vec<_> = pairs.collect();
-        let knee = |index: usize| {
-            let (prior, deviation) = (&priors[index], covariance[(index, index)].sqrt());
-            let is_rate = prior.lower.is_finite() && prior.upper.is_infinite();
-            match pairs.iter().find(|&&(parameter, on)| index == parameter || index == on) {
-                Some(&(_, on)) if on == index && bend == Bend::Skews => SHARP_KNEE * deviation,
-                None if is_rate && bend == Bend::Skews => {
-                    (KNEE * deviation).max(FAR_KNEE * (middle[index] - prior.lower))
-                }
-                _ => KNEE * deviation,
-            }
-        };
-        let knees: Vec<f64> = (0..middle.len()).map(knee).collect();
+        let knees: Vec<f64> = covariance.diagonal().iter().map(|variance| KNEE * variance.sqrt()).collect();
         let mut chart = Self::new(priors, &knees, Vec::new(), DVector::zeros(middle.len()), root);
         for (parameter, on) in pairs {
             let slope = covariance[(parameter, on)] / covariance[(on, on)] / chart.stretch(parameter, middle);
@@ -173,40 +147,38 @@ impl Chart {
         self.factor.solve_lower_triangular_unchecked(&(self.unbounded(x) - &self.centre))
     }
 
-    /// The logarithm of the density of the position over that of `x`, up to a constant.
-    pub fn log_volume(&self, x: &[f64]) -> f64 {
-        self.axes.iter().enumerate().map(|(index, axis)| (self.stretch(index, x) / axis.knee).ln()).sum()
-    }
-
-    /// From the gradient of a log density at `x`, that of the density of the position.
-    pub fn pull_back(&self, x: &[f64], gradient: &[f64]) -> DVector<f64> {
+    /// From the gradient of a log density at `x`: that of the density of the position, and the logarithm of the
+    /// factor between the two densities, up to a constant.
+    pub fn pull_back(&self, x: &[f64], gradient: &[f64]) -> (DVector<f64>, f64) {
+        let mut log_volume = 0.0;
         let mut slopes = DVector::from_fn(x.len(), |index, _| {
             let axis = &self.axes[index];
             let (stretch, change) = axis.stretch(axis.free(x[index]));
+            log_volume += (stretch / axis.knee).ln();
             gradient[index] * stretch + change
         });
         for &Lean { parameter, on, slope } in &self.leans {
             slopes[on] += slopes[parameter] * slope * self.stretch(on, x);
         }
-        self.factor.tr_mul(&slopes)
+        (self.factor.tr_mul(&slopes), log_volume)
     }
 
     /// The chart that suits these draws and their gradients, if they determine one.
     ///
     /// Its linear map minimises the Fisher divergence from a standard normal. That is exact for a normal
     /// posterior from a handful of draws, wherever they lie.
-    pub fn refitted(&self, priors: &[Prior], draws: &[(&[f64], &[f64])], bend: Bend) -> Option<Self> {
+    pub fn refitted(&self, priors: &[Prior], draws: &[(&[f64], &[f64])]) -> Option<Self> {
         let naturals = draws.iter().map(|(x, _)| DVector::from_column_slice(x));
         let middle = naturals.clone().sum::<DVector<f64>>() / draws.len() as f64;
         let root = self.jacobian(middle.as_slice()) * &self.factor;
         let (_, covariance) = moments(naturals, &(&root * root.transpose()));
         let pairs = self.leans.iter().map(|lean| (lean.parameter, lean.on));
-        let mut chart = Self::around(priors, pairs, middle.as_slice(), &covariance, root, bend)?;
+        let mut chart = Self::around(priors, pairs, middle.as_slice(), &covariance, root)?;
 
         let unit = DMatrix::identity(middle.len(), middle.len());
         let (mean, spread) = moments(draws.iter().map(|(x, _)| chart.position(x)), &unit);
         let (slope, steepness) =
-            moments(draws.iter().map(|(x, gradient)| chart.pull_back(x, gradient)), &unit);
+            moments(draws.iter().map(|(x, gradient)| chart.pull_back(x, gradient).0), &unit);
         let (half, inverse_half) = (power(&steepness, 0.5)?, power(&steepness, -0.5)?);
         let covariance = &inverse_half * power(&(&half * spread * &half), 0.5)? * &inverse_half;
         chart.centre += &chart.factor * (mean + &covariance * slope);
@@ -256,14 +228,13 @@ mod tests {
         let rate = Prior { upper: f64::INFINITY, ..Prior::default() };
         let root = DMatrix::from_row_slice(2, 2, &[0.5, 0.0, 0.4, 0.1]);
         let covariance = &root * root.transpose();
-        let chart =
-            Chart::around(&[rate; 2], [(0, 1)].into_iter(), &[1.0, 0.2], &covariance, root, Bend::Bounds)
-                .unwrap();
+        let chart = Chart::around(&[rate; 2], [(0, 1)].into_iter(), &[1.0, 0.2], &covariance, root).unwrap();
         let at = |position: [f64; 2]| {
             let mut x = [0.0; 2];
             chart.natural(&position, &mut x);
             assert!((chart.position(&x) - DVector::from_row_slice(&position)).amax() < 1e-9);
-            (x[0] * x[1] + chart.log_volume(&x), chart.pull_back(&x, &[x[1], x[0]]))
+            let (slopes, log_volume) = chart.pull_back(&x, &[x[1], x[0]]);
+            (x[0] * x[1] + log_volume, slopes)
         };
         let differences =
             [at([0.30001, -0.7]).0 - at([0.29999, -0.7]).0, at([0.3, -0.69999]).0 - at([0.3, -0.70001]).0];

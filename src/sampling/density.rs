@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use nuts_rs::{CpuLogpFunc, CpuMathError, HasDims, LogpError};
 use rand::Rng;
 
-use super::chart::{Bend, Chart};
+use super::chart::Chart;
 use super::prior::Posterior;
 use crate::error::{Error, Result};
 
@@ -19,7 +19,6 @@ impl LogpError for Error {
 pub struct Density<'a, 'b> {
     pub posterior: Posterior<'a, 'b>,
     pub chart: &'a mut Chart,
-    pub bend: Bend,
 }
 
 /// How often the chart was refitted, by which the library knows that its positions are stale.
@@ -100,7 +99,7 @@ impl CpuLogpFunc for Density<'_, '_> {
         let early = draws.len() / 5;
         let recent: Vec<_> = draws.zip(gradients).skip(early).collect();
         if !recent.is_empty()
-            && let Some(chart) = self.chart.refitted(self.posterior.priors, &recent, self.bend)
+            && let Some(chart) = self.chart.refitted(self.posterior.priors, &recent)
         {
             *self.chart = chart;
             *version += 1;
@@ -129,7 +128,8 @@ impl CpuLogpFunc for Density<'_, '_> {
 
 impl Density<'_, '_> {
     fn pull_back(&self, x: &[f64], gradient: &[f64], slope: &mut [f64]) -> f64 {
-        slope.copy_from_slice(self.chart.pull_back(x, gradient).as_slice());
-        self.chart.log_volume(x)
+        let (pulled, log_volume) = self.chart.pull_back(x, gradient);
+        slope.copy_from_slice(pulled.as_slice());
+        log_volume
     }
 }

@@ -1,6 +1,7 @@
 //! Priors, and the posterior density that they make with a likelihood.
 
 use crate::error::{Error, Result};
+use crate::search::Objective;
 
 /// A density on an open interval. Its logarithm is a weighted sum of a few functions of the parameter, which
 /// covers the uniform, exponential, gamma, beta, normal and log-normal families.
@@ -38,46 +39,27 @@ impl Prior {
     }
 }
 
-/// Returns the log-likelihood, and fills in the gradient if one is given.
-pub type Loglik<'a> = dyn FnMut(&[f64], Option<&mut [f64]>) -> Result<f64> + 'a;
-
 pub struct Posterior<'a, 'b> {
-    pub likelihood: &'a mut Loglik<'b>,
+    pub likelihood: &'a mut Objective<'b>,
     pub priors: &'a [Prior],
 }
 
-impl<'b> Posterior<'_, 'b> {
-    pub fn borrowed(&mut self) -> Posterior<'_, 'b> {
-        Posterior { likelihood: &mut *self.likelihood, priors: self.priors }
-    }
-
+impl Posterior<'_, '_> {
     /// The log density, up to a constant. Where there is none, the error is `OutOfRange`.
-    pub fn value(&mut self, x: &[f64]) -> Result<f64> {
-        self.evaluate(x, None)
-    }
-
-    /// The same, with its gradient.
     pub fn at(&mut self, x: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        let value = self.evaluate(x, Some(gradient))?;
-        for ((prior, &x), entry) in self.priors.iter().zip(x).zip(&mut *gradient) {
-            *entry += prior.at(x).1;
-        }
-        if gradient.iter().all(|entry| entry.is_finite()) { Ok(value) } else { Err(impossible()) }
-    }
-
-    fn evaluate(&mut self, x: &[f64], gradient: Option<&mut [f64]>) -> Result<f64> {
         if !self.priors.iter().zip(x).all(|(prior, &x)| prior.lower < x && x < prior.upper) {
             return Err(Error::OutOfRange("a parameter is outside its prior".into()));
         }
-        let total = (self.likelihood)(x, gradient)? + log_prior(self.priors, x);
-        if total.is_finite() { Ok(total) } else { Err(impossible()) }
+        let mut total = (self.likelihood)(x, gradient)?;
+        for ((prior, &x), entry) in self.priors.iter().zip(x).zip(&mut *gradient) {
+            let (value, slope) = prior.at(x);
+            total += value;
+            *entry += slope;
+        }
+        if total.is_finite() && gradient.iter().all(|entry| entry.is_finite()) {
+            Ok(total)
+        } else {
+            Err(Error::OutOfRange("the data are impossible".into()))
+        }
     }
-}
-
-pub fn log_prior(priors: &[Prior], x: &[f64]) -> f64 {
-    priors.iter().zip(x).map(|(prior, &x)| prior.at(x).0).sum()
-}
-
-fn impossible() -> Error {
-    Error::OutOfRange("the data are impossible".into())
 }

@@ -5,7 +5,7 @@
 use nalgebra::DMatrix;
 use rand_distr::{Distribution, StandardNormal};
 
-use super::chart::{Bend, Chart, power};
+use super::chart::{Chart, power};
 use super::{Posterior, Prior, State};
 use crate::error::{Error, Result};
 use crate::search::{Axis, Coordinates, Start, Summit, climb};
@@ -24,7 +24,7 @@ fn axis(prior: &Prior) -> Axis {
 }
 
 /// A mode of the density of the logarithms of the distances from the bounds, which never lies on a bound.
-fn mode(posterior: &mut Posterior, coordinates: &Coordinates, start: Start, verify: bool) -> Result<Summit> {
+fn mode(posterior: &mut Posterior, coordinates: &Coordinates, start: &[f64], verify: bool) -> Result<Summit> {
     let mut density = |x: &[f64], gradient: &mut [f64]| {
         let mut value = posterior.at(x, gradient)?;
         for ((prior, x), slope) in posterior.priors.iter().zip(x).zip(gradient) {
@@ -35,7 +35,13 @@ fn mode(posterior: &mut Posterior, coordinates: &Coordinates, start: Start, veri
         }
         Ok(value)
     };
-    climb(&mut density, coordinates, start, TOLERANCE, verify)
+    climb(
+        &mut density,
+        coordinates,
+        Start { parameters: start.to_vec(), ..Start::default() },
+        TOLERANCE,
+        verify,
+    )
 }
 
 /// An untuned chain, with the chart of the normal approximation at its mode. For `pairs`, see [`Chart::around`].
@@ -47,8 +53,7 @@ pub fn start(
 ) -> Result<State> {
     let (priors, size) = (posterior.priors, posterior.priors.len());
     let coordinates = Coordinates::new(priors.iter().map(axis).collect());
-    let starts = starts.iter().map(|start| Start { parameters: start.clone(), ..Start::default() });
-    let modes = starts.map(|start| mode(&mut posterior, &coordinates, start, false));
+    let modes = starts.iter().map(|start| mode(&mut posterior, &coordinates, start, false));
     let modes = modes.collect::<Result<Vec<_>>>()?.into_iter().filter(|mode| mode.value.is_finite());
     let nowhere = || {
         Error::Input(
@@ -58,9 +63,7 @@ pub fn start(
         )
     };
     let best = modes.max_by(|a, b| a.value.total_cmp(&b.value)).ok_or_else(nowhere)?;
-    let known = Some((best.value, best.slope));
-    let best = Start { parameters: best.parameters, curvature: Some(best.curvature), known };
-    let best = mode(&mut posterior, &coordinates, best, true)?;
+    let best = mode(&mut posterior, &coordinates, &best.parameters, true)?;
 
     let identity = DMatrix::identity(size, size);
     let covariance =
@@ -68,9 +71,8 @@ pub fn start(
     let jacobian = coordinates.jacobian(&best.parameters);
     let root = jacobian * covariance.and_then(DMatrix::cholesky).map_or(identity, |cholesky| cholesky.l());
     let covariance = &root * root.transpose();
-    let chart =
-        Chart::around(priors, pairs.iter().copied(), &best.parameters, &covariance, root, Bend::Bounds)
-            .ok_or_else(nowhere)?;
+    let chart = Chart::around(priors, pairs.iter().copied(), &best.parameters, &covariance, root)
+        .ok_or_else(nowhere)?;
 
     // The library refuses a point without slope, which a mode may be. A mode may also lie against a wall.
     let mut position: Vec<f64> = StandardNormal.sample_iter(random).take(size).collect();
@@ -80,7 +82,7 @@ pub fn start(
         chart.natural(&position, &mut parameters);
         match posterior.at(&parameters, &mut gradient) {
             Err(Error::OutOfRange(_)) => continue,
-            outcome => return outcome.map(|_| State { parameters, chart, step_size: None, leaps: true }),
+            outcome => return outcome.map(|_| State { parameters, chart, step_size: None }),
         }
     }
     Err(nowhere())

@@ -78,17 +78,3 @@ def test_calibration():
     model = cf.BiSSE(["a", "b"], sampling=0.8).tie("death[*]").tie("transition[*]")
     found = ranks(model, 40, age=2.5, sizes=(4, 40), chains=1, max_steps=1, warmup=50)
     assert min(map(p_value, found.values())) > 0.01 / len(found)
-
-
-def test_leaps_keep_the_tails_of_a_skewed_posterior():
-    tree, model = cf.Tree.from_newick("(a:1,b:1);"), cf.Mk(["x", "y"])
-    unknown = TipData.from_codes(np.full(2, -1), model.labels)
-    exact = [stats.gamma(4, scale=1 / 4), stats.lognorm(0.4, scale=2)]
-    priors = dict(zip(model.names, ["gamma(4, 1)", "lognormal(2, 0.4)"], strict=True))
-    posterior = cf.sample(model, tree, unknown, priors=priors, ess=8000, seed=1)
-    assert (posterior.statistics["gradients"] == 0).mean() > 0.6 and posterior.divergence == 0
-    for name, distribution in zip(model.names, exact, strict=True):
-        shares = np.histogram(distribution.cdf(posterior.draws[name]), [0, 0.02, 0.5, 0.98, 1])[0]
-        np.testing.assert_allclose(shares / shares.sum(), [0.02, 0.48, 0.48, 0.02], rtol=0.03, atol=0.007)
-    energies = posterior.statistics.groupby(posterior.statistics["gradients"] == 0)["energy"].mean()
-    assert energies[True] == pytest.approx(energies[False], abs=0.25)

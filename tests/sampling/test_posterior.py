@@ -77,8 +77,7 @@ def test_a_wall_in_the_likelihood_is_reported_as_divergences(simulation):
     model = MODEL.fix({"birth": 1.5}).define("death", "gap - 1", new={"gap": 1.2})
     with pytest.warns(cf.ConvergenceWarning, match="diverged"):
         walled = cf.sample(model, simulation.tree, seed=1, chains=1, max_steps=1)
-    trajectories = walled.statistics.query("gradients > 0 or diverging")
-    assert trajectories["diverging"].mean() == walled.divergence > 0.01
+    assert walled.statistics["diverging"].mean() == walled.divergence > 0.01
     assert walled.draws["gap"].min() >= 1
 
 

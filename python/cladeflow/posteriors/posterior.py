@@ -74,8 +74,8 @@ class Sampled(Cached, Saveable, ABC):
 
     @property
     def divergence(self) -> float:
-        """The share of trajectories after warm-up that diverged."""
-        return float(np.nanmean(self.column(".divergence")))
+        """The share of steps after warm-up that diverged."""
+        return float(self.column(".divergence").mean())
 
     @property
     def diverges(self) -> bool:
@@ -195,7 +195,7 @@ class Posterior(Sampled, Historic):
 
     @cached_property
     def statistics(self) -> pd.DataFrame:
-        """By draw: `loglik`, `energy`, whether it was `diverging`, and its `gradients`: 0 for leaps."""
+        """By draw: `loglik`, `energy`, whether it was `diverging`, and its cost in `gradients`."""
         frame = self._frame({name: f".{name}" for name in ("loglik", "energy", "gradients")})
         return frame.assign(diverging=self.column(".divergence") > 0)
 

@@ -166,8 +166,7 @@ def sample(  # type: ignore[misc]
         ess: The effective sample size that every parameter must reach, with an R-hat of at most 1.01.
         max_steps: Each chain gives up after about this many steps. The result then says so, and warns.
         warmup: The steps in which each chain tunes itself. They are not kept. By default 150, or 300 with
-            hidden classes or more than 10 parameters. A chain that finds the posterior nearly normal stops
-            after a third of them, or 50.
+            hidden classes or more than 10 parameters.
         target_accept: Nearer to 1, steps are shorter: slower, with fewer divergences.
         start: Values by name, or a fit, from which each chain climbs to its mode. By default each climbs
             from random points of its own.
