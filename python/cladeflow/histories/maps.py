@@ -189,7 +189,7 @@ def draw_maps(
         numbers = random_stream(seed, 1).permutation(numbers)
         states = states[np.argsort(numbers)]
     columns = {"map": np.repeat(numbers, columns.pop("sizes")), **columns}
-    if not hidden:
+    if any(len(source.template.states) > len(names) for source in sources):
         shows = columns["from"] != columns["to"]
         columns = {name: column[shows] for name, column in columns.items()}
     return StochasticMaps(tree, names, states, columns, min(each.cores[0].origin for each in sources), seed)
