@@ -240,3 +240,14 @@ def test_a_curve_that_ends_at_the_root_but_for_rounding(tree):
     assert loglik(tree.root_age * (1 - 1e-9)) == pytest.approx(loglik(tree.root_age * (1 + 1e-9)), abs=1e-6)
     with pytest.raises(cf.InputError, match="does not span"):
         loglik(tree.root_age * 0.999)
+
+
+def test_a_pulse_changes_state_and_hidden_class_independently():
+    model = cf.HiSSE(hidden=3, sampling=1).pulse("shock", 1, transition=["0->1"], hidden=True)
+    (pulse,) = model.process(dict.fromkeys(model.names, 0.3) | {"hidden_jump.shock": 0.2}).pulses
+    np.testing.assert_allclose(pulse.transition, np.kron(0.1 + 0.7 * np.eye(3), [[0.7, 0.3], [0, 1]]))
+    assert pulse.survival.tolist() == [1] * 6
+    assert "hidden_jump.shock" in cf.MiSSE(sampling=1).pulse("shock", 1, hidden=True).names
+    assert "hidden_jump.shock" not in model.null(1).names
+    with pytest.raises(cf.InputError, match="two or more hidden classes"):
+        cf.BiSSE(sampling=1).pulse("shock", 1, hidden=True)

@@ -138,6 +138,8 @@ def test_the_null_frees_the_rates_of_both_traits(both, grown):
     assert "birth[B]" in both.null().names
     by_class = cf.QuaSSE(states=["a", "b"], hidden=2, depends={"birth": "hidden"}, sampling=1).names
     assert {"birth[high/B]", "death[b/A]"} < set(by_class)
+    free = cf.QuaSSE(hidden=2, hidden_transitions="free", depends={"death": "neither"}, sampling=1).names
+    assert {"death", "hidden_transition[B->A]"} < set(free)
     rates = both.process(BOTH).rates([1])
     assert rates.iloc[0].to_dict() == pytest.approx(
         {"birth[a]": 1, "death[a]": 0.1, "birth[b]": 1.5, "death[b]": 0.3}

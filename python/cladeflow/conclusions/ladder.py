@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..fitting.fitting import Fit, searched
 from ..likelihood.likelihood import Likelihood
+from ..models.quasse import QuaSSE
 from ..runtime import Checkpoint, derive_seed, random_stream
 from ..search.embedding import embedded, starts_from
 from ..search.space import Array
@@ -53,11 +54,15 @@ def nesting(simpler: Fit, richer: Fit) -> Nesting | None:
     x = _arbitrary_point(simpler, random)
     start = embedded(simpler.model, x, richer.model)
     start = np.where(np.isnan(start), _arbitrary_point(richer, random), start)
+    likelihood, allowed = simpler.likelihood, 1e-5
     try:
-        expected, (value, slope) = simpler.likelihood(x), richer.likelihood.value_and_grad(start)
+        if isinstance(simpler.model, QuaSSE) and isinstance(richer.model, QuaSSE):  # Each fit chose its grid.
+            on_grid = simpler.model.with_family(demand=richer.model.family.demand)
+            likelihood, allowed = likelihood.on(model=on_grid), 1e-3
+        expected, (value, slope) = likelihood(x), richer.likelihood.value_and_grad(start)
     except InputError:
         return None
-    if not math.isclose(value, expected, rel_tol=1e-9, abs_tol=1e-5) or math.isinf(value):
+    if not math.isclose(value, expected, rel_tol=1e-9, abs_tol=allowed) or math.isinf(value):
         return None
     ends = np.array([(each.lower, each.upper) for each in richer.model.parameters]).reshape(-1, 2)
     idle = np.abs(slope * richer.optimum.sizes) < 1e-9 * abs(value)

@@ -115,7 +115,8 @@ class Constraints:
     def _give_shape(self, group: list[Name], shape: Shape) -> None:
         for name in group:
             if name.rate in ADDED_RATES and name.rate != "fossil_rate":
-                raise InputError(f"{name} is the chance of an instant, so it cannot vary with age.")
+                reason = "belongs to one instant" if name.coefficient else "is one chance for all samples"
+                raise InputError(f"{name} {reason}, so it cannot vary with age.")
             if self.shapes.setdefault(name, shape) != shape:
                 raise InputError(f"{name} cannot follow both {self.shapes[name]} and {shape}. Keep one.")
             own = shape.coefficients(self._quantities[name])

@@ -245,7 +245,7 @@ def _extended(model: Model, steps: Mapping[str, Any], folder: Path, functions: F
     if steps.get("miscoding", False) is not False:
         model = model.miscoding(**section(steps["miscoding"], "[miscoding]", ("depends",)))
     for name, pulse in checks.mapping(steps.get("pulses", {}), "pulses").items():
-        keys = ("age", "survival", "transition", "depends")
+        keys: tuple[str, ...] = ("age", "survival", "transition", "hidden", "depends")
         model = model.pulse(name, **section(pulse, f"[pulses.{name}]", keys, "age"))
     for name, given in checks.mapping(steps.get("clades", {}), "clades").items():
         keys = ("tips", "split", "sampling", "richness")

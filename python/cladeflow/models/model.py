@@ -124,7 +124,14 @@ class Model(Recipe):
         )
 
     def pulse(
-        self, name: str, age: float, *, survival: Any = None, transition: Any = None, depends: str = "neither"
+        self,
+        name: str,
+        age: float,
+        *,
+        survival: Any = None,
+        transition: Any = None,
+        hidden: bool = False,
+        depends: str = "neither",
     ) -> Self:
         """Adds a mass extinction, with the parameter `survival.name`, or an instant change of state.
 
@@ -132,8 +139,9 @@ class Model(Recipe):
 
         Args:
             survival: A chance to hold it at, or True to fit it. By default it is fitted, unless the pulse
-                has `transition`.
+                has `transition` or `hidden`.
             transition: True, or a pattern like a model's `transitions`. Adds the chances `jump[a->b].name`.
+            hidden: Adds `hidden_jump.name`, the chance of moving to another hidden class, each alike.
             depends: What survival depends on: "observed", "hidden", "both" or "neither".
         """
         name, age = checks.identifier(name, "The pulse"), checks.number(age, "The age of a pulse", 0)
@@ -141,17 +149,19 @@ class Model(Recipe):
         if transition is not None and transition is not False:
             self._needs_trait("A change of state")
             jumps = transitions.allowed_moves("free" if transition is True else transition, self.labels)
-        kills = not jumps if survival is None else survival is not False
+        if not isinstance(hidden, bool) or (hidden and len(self.family.hidden) < 2):
+            raise InputError("A pulse's hidden is True or False, and True needs two or more hidden classes.")
+        kills = not (jumps or hidden) if survival is None else survival is not False
         if kills:
             self._needs_speciation("A mass extinction")
-        if age == 0 or not (kills or jumps):
+        if age == 0 or not (kills or jumps or hidden):
             raise InputError("A pulse must be older than the present, and either kill or change states.")
         if any(isinstance(step, PulseAt) and (step.name == name or step.age == age) for step in self.steps):
             raise InputError(f"The model has a pulse named {name} or at age {age:g}. Give each its own.")
         fixed = (
             [] if survival is None or isinstance(survival, bool) else _fixes({f"survival.{name}": survival})
         )
-        pulse = PulseAt(checks.choice(depends, "depends", DEPENDENCE), name, age, kills, jumps)
+        pulse = PulseAt(checks.choice(depends, "depends", DEPENDENCE), name, age, kills, jumps, hidden)
         return self._with(pulse, *fixed, *transitions.ties(jumps, "jump", coefficient=name))
 
     def fossils(

@@ -13,7 +13,7 @@ from . import checks
 
 BACKGROUND = "background"
 PARTS = ("state", "hidden", "clade", "coefficient")
-ADDED_RATES = ("survival", "jump", "fossil_rate", "removal", "miscoding")
+ADDED_RATES = ("survival", "jump", "hidden_jump", "fossil_rate", "removal", "miscoding")
 """What `pulse`, `fossils` and `miscoding` add to a model."""
 
 _GRAMMAR = re.compile(r"(\w+|\*)(?:\[(.+)\])?(?:@(\w+|\*))?(?:\.(\w+|\*))?")

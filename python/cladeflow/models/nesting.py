@@ -90,7 +90,7 @@ def start_from(model: Model, source: Model, params: Any) -> dict[str, float]:
     start = {}
     for each in model.parameters:
         names = (with_classes(member, classes) for member in each.members)
-        exact_only = each.kind in ("slope", "other") or each.parts.rate in ("survival", "jump")
+        exact_only = each.kind in ("slope", "other") or each.parts.rate in ("survival", "jump", "hidden_jump")
         value = next(
             (known[key] for name in names for key in _widened(name, exact_only) if key in known), None
         )

@@ -52,6 +52,7 @@ QUANTITIES = {
     "daughters": CHANCE._replace(start=0.01),
     "survival": CHANCE._replace(start=0.5, neutral=1.0),
     "jump": CHANCE._replace(start=0.01),
+    "hidden_jump": CHANCE,
     "removal": CHANCE._replace(start=0.5),
     "miscoding": CHANCE,
 }

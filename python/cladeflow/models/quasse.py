@@ -19,9 +19,10 @@ from ..data.values import TipValues
 from ..errors import InputError
 from . import checks, named, nesting
 from .brownian import Motion
+from .companion import companion
 from .diffusing import ANY_GRID, Diffusing, GridProcess
 from .expressions import evaluate, parameter_names
-from .family import NO_TRAIT, Discrete, hidden_names
+from .family import NO_TRAIT
 from .grids import NO_DEMAND, Demand, Grid, Gridding
 from .model import Model
 from .names import BACKGROUND, Name, Pattern
@@ -40,15 +41,6 @@ _NARROWEST = 0.8
 _FURTHEST_DRIFT = 3, 10
 """From the root to the present, in standard deviations of the tips' values: without fossils, and with."""
 _MOST_CLASSES = 4
-_MOST_STATES = 32
-_DISCRETE: dict[str, Any] = {
-    "musse": named.HiSSE,
-    "bisseness": named.BiSSEness,
-    "classe": named.ClaSSE,
-    "geosse": named.GeoSSE,
-}
-_OF_STATES = ("reveal", "transitions", "hidden_transitions", "depends", "dual", "effects")
-_OF_DAUGHTERS = {"classe": ("events",), "geosse": ("max_range",)}
 
 
 class QuaSSE(Model):
@@ -97,8 +89,12 @@ class QuaSSE(Model):
             raise InputError(f"jumps is True or False, not {jumps!r}. To set their size, fix jump_variance.")
         if step is not None and checks.number(step, "step", 0) == 0:
             raise InputError("step must be above 0.")
+        hidden = checks.whole_number(hidden, "hidden", 1, _MOST_CLASSES)
+        beside, reveal = companion(states, discrete, hidden, sampling, options)
         family = Diffusing(
-            hidden=hidden_names(checks.whole_number(hidden, "hidden", 1, _MOST_CLASSES)),
+            labels=beside.labels,
+            hidden=beside.hidden,
+            discrete=beside,
             birth=Response.of("birth", birth),
             death=Response.of("death", death),
             drifts=drift,
@@ -106,11 +102,9 @@ class QuaSSE(Model):
             step=step,
             jumps=jumps,
         )
-        reveal, responses = None, (family.birth, family.death)
-        if beside := _beside(states, discrete, hidden, sampling, options):
-            family, reveal = replace(family, labels=beside[0].labels, discrete=beside[0]), beside[1]
+        responses = (family.birth, family.death)
         parts = [f"{each.title} {each.rate}" for each in responses if each.form != "constant"] or ["constant"]
-        parts += ["jumps"] * jumps + [f"{len(family.labels)} states"] * bool(beside)
+        parts += ["jumps"] * jumps + [f"{len(family.labels)} states"] * (states is not None)
         parts += [f"{hidden} classes"] * (hidden > 1)
         title = f"QuaSSE ({', '.join(parts)})"
         super().__init__(title, family, checked_sampling(sampling, family.labels), reveal)
@@ -361,33 +355,6 @@ class ContinuousProcess(GridProcess):
     def __repr__(self) -> str:
         values = ", ".join(f"{name} {value:.6g}" for name, value in self.model.values({}).items())
         return f"<Process of {self.model.title}: {values}>"
-
-
-def _beside(
-    states: Any, discrete: str | None, hidden: int, sampling: Any, options: dict[str, Any]
-) -> tuple[Discrete, tuple[float, ...] | None] | None:
-    """The family of the discrete trait and its reveal fractions, if there is one."""
-    kind = checks.choice(str(discrete or "MuSSE").lower(), "discrete", _DISCRETE)
-    known = (*_OF_STATES, *_OF_DAUGHTERS.get(kind, ()))
-    if strangers := [name for name in options if name not in known]:
-        raise InputError(
-            f"QuaSSE takes no {checks.listing(strangers)} here. It takes birth, death, sampling, error, "
-            f"drift, hidden, step, jumps, states and discrete; and with states, {checks.listing(known)}."
-        )
-    if states is None:
-        if needy := [*options, *["discrete"] * (discrete is not None)]:
-            raise InputError(f"{needy[0]} needs discrete states beside the continuous trait. Give states=.")
-        return None
-    model = _DISCRETE[kind](states, hidden=hidden, sampling=sampling, **options)
-    family = model.family
-    if len(family.cells) > _MOST_STATES:
-        raise InputError(
-            f"Each of these {len(family.cells):,} states and hidden classes would need a whole grid, and the "
-            f"limit is {_MOST_STATES}. Use fewer."
-        )
-    if kind == "classe":  # The curve is the whole rate of speciation, which chances share out.
-        family = replace(family, depends={**family.depends, "cladogenesis": "neither"})
-    return family, model.reveal
 
 
 def _checked_error(error: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import permutations
@@ -125,20 +126,30 @@ class PulseAt(Feature):
     age: float
     kills: bool
     jumps: Mapping[tuple[str, str], int]
+    hidden: bool = False
 
     def add(self, keywords: dict[str, Any], family: Family, get: Lookup) -> None:
         survival = self._by_state("survival", family, get, self.name) if self.kills else 1.0
-        transition = None
-        if self.jumps:
-            points, cells = family.points, family.cells[:: family.points]
-            chances, transition = (np.zeros((size * len(cells),) * 2, object) for size in (1, points))
-            for (row, (start, old)), (column, (end, new)) in permutations(enumerate(cells), 2):
-                if old == new and (start, end) in self.jumps:
-                    chances[row, column] = get(Name("jump", f"{start}->{end}", coefficient=self.name))
-            np.fill_diagonal(chances, [1.0 - total for total in chances.sum(axis=1)])
+        transition, points = None, family.points
+        if self.jumps or self.hidden:
+            chances = self._changes(family.cells[::points], get)
+            transition = np.zeros((points * len(chances),) * 2, object)
             for point in range(points):
                 transition[point::points, point::points] = chances
         keywords["pulses"] = [*keywords.get("pulses", ()), Pulse(self.age, survival, transition)]
+
+    def _changes(self, cells: list[tuple[str, str]], get: Lookup) -> np.ndarray:
+        """From row to column. State and class change independently."""
+        of_state, of_class = np.zeros((2, len(cells), len(cells)), object)
+        classes = Counter(label for label, _ in cells)
+        for (row, (start, old)), (column, (end, new)) in permutations(enumerate(cells), 2):
+            if old == new and (start, end) in self.jumps:
+                of_state[row, column] = get(Name("jump", f"{start}->{end}", coefficient=self.name))
+            if start == end and self.hidden:
+                of_class[row, column] = get(Name("hidden_jump", coefficient=self.name)) / (classes[start] - 1)
+        for chances in (of_state, of_class):
+            np.fill_diagonal(chances, [1.0 - total for total in chances.sum(axis=1)])
+        return np.asarray(np.dot(of_state, of_class) if self.hidden else of_state)
 
     def note(self) -> str:
         return f"Pulse {self.name} at age {self.age:g}"
