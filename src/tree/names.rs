@@ -15,10 +15,6 @@ pub struct PackedNames {
 }
 
 impl PackedNames {
-    pub(super) fn with_capacity(names: usize, bytes: usize) -> Self {
-        Self { text: String::with_capacity(bytes), ends: Vec::with_capacity(names) }
-    }
-
     #[inline]
     pub fn push(&mut self, name: &str) {
         self.text.push_str(name);
@@ -186,14 +182,23 @@ impl Names {
 
     /// The names that are flagged.
     pub(super) fn kept(&self, flags: &[bool]) -> PackedNames {
-        let count = flags.iter().filter(|&&is_kept| is_kept).count();
-        let bytes = match self {
-            Self::Numbered(all) => count * (2 + all.ilog10() as usize),
-            Self::Given(names) => (names.text.len() / names.len() + 1) * count,
+        let Self::Given(names) = self else {
+            return (0..self.len()).paced().filter(|&tip| flags[tip]).map(|tip| self.get(tip)).collect();
         };
-        let mut kept = PackedNames::with_capacity(count, bytes);
-        let tips = (0..self.len()).paced().filter(|&tip| flags[tip]);
-        tips.for_each(|tip| kept.push(&self.get(tip)));
+        let count = flags.iter().filter(|&&is_kept| is_kept).count();
+        let text = String::with_capacity((names.text.len() / names.len() + 1) * count);
+        let (mut kept, mut first) = (PackedNames { text, ends: Vec::with_capacity(count) }, 0);
+        // Neighbours are copied together.
+        for run in flags.chunks(1 << 12).flat_map(|part| part.chunk_by(bool::eq)) {
+            pace_between(first, first + run.len());
+            if run[0] {
+                let (start, ends) = (names.span(first).start, &names.ends[first..][..run.len()]);
+                let dropped = start - kept.text.len();
+                kept.text.push_str(&names.text[start..ends[run.len() - 1]]);
+                kept.ends.extend(ends.iter().map(|end| end - dropped));
+            }
+            first += run.len();
+        }
         kept
     }
 
