@@ -25,6 +25,9 @@ def primates() -> None:
     report("With its gradient", 1e3 * best_time(lambda: likelihood.value_and_grad(x), clock=CLOCK), "ms")
     exact = cf.Likelihood(cf.QuaSSE(sampling=1), tree, traits, threads=1)
     report("One likelihood, with no measurement error", 1e3 * best_time(lambda: exact(x), clock=CLOCK), "ms")
+    jumping = cf.Likelihood(cf.QuaSSE(sampling=1, error=0.2, jumps=True), tree, traits, threads=1)
+    mixed = [*x[:-1], 0.015, 0.05]
+    report("One likelihood, with jumps", 1e3 * best_time(lambda: jumping(mixed), clock=CLOCK), "ms")
     whole_fit(likelihood.model, tree, traits)
 
 

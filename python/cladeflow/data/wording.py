@@ -9,7 +9,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(items: Iterable[object], most: int = 5) -> str:
+def listed(items: Iterable[object], most: int | None = None) -> str:
+    """By default a dozen of a collection, or five of an iterator, whose items may be dear to describe."""
+    most = most or (12 if isinstance(items, Sized) else 5)
     shown = [str(item) for item in islice(items, most + 1)]
     rest = f"{len(items) - most:,} more" if isinstance(items, Sized) else "more"
     return ", ".join(shown[:most]) + (f" and {rest}" if len(shown) > most else "")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.wording import listed
 from ..errors import InputError, OutOfRangeError
 from ..models import checks
 from ..models.expressions import evaluate
@@ -148,7 +149,7 @@ class Bootstrap(Saveable):
             notes.append(f"With fewer than {needed:,} replicates, an interval is only their range. Run more.")
         rows = self.interval_rows(None, level).items()
         if biased := [name for name, (estimate, lower, upper) in rows if not lower <= estimate <= upper]:
-            notes.append(f"Replicates nearly all fall to one side of {checks.listing(biased)}: it is biased.")
+            notes.append(f"Replicates nearly all fall to one side of {listed(biased)}: it is biased.")
         return [*notes, *self.fit.cautions]
 
     def to_dict(self, quantities: Asked = None, level: float = 0.95) -> dict[str, Any]:
@@ -169,7 +170,7 @@ class Bootstrap(Saveable):
     def text(self, quantities: Asked = None, level: float = 0.95) -> str:
         heading = (
             f"Parametric bootstrap: {self.n_replicates:,} replicates, {self.n_failed:,} failed "
-            f"(seed {checks.listing(self.seeds, 3)})"
+            f"(seed {listed(self.seeds, 3)})"
         )
         rows = table(
             ["", "estimate", f"{100 * level:g}%: lower", "upper"], self.interval_rows(quantities, level)
@@ -177,7 +178,7 @@ class Bootstrap(Saveable):
         return page([[heading], rows], self._matching(), self.notes(level))
 
     def _matching(self) -> list[str]:
-        bands = checks.listing(f"{fewest:,} to {most:,}" for fewest, most in self.sizes)
+        bands = listed([f"{fewest:,} to {most:,}" for fewest, most in self.sizes])
         return (
             [f"Size: {bands} tips, which {100 * self.accepted:.3g}% of the trees drawn had"] if bands else []
         )

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..data.wording import listed
 from ..errors import InputError
-from ..models import checks
 from ..models.definitions import parse_definition
 from ..models.expressions import (
     Expression,
@@ -119,7 +119,7 @@ class Vocabulary:
         names = NameIndex(values).select(pattern).names
         first = values[names[0]]
         if any(type(values[name]) is not type(first) or values[name] != first for name in names):
-            raise InputError(f"{text} could be any of {checks.listing(names)}. Name one.")
+            raise InputError(f"{text} could be any of {listed(names)}. Name one.")
         return first
 
 

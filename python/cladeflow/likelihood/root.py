@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data import Tree
 from ..data.cells import cell_text
+from ..data.wording import listed
 from ..errors import InputError
 from ..models import checks
 from ..models.process import Process
@@ -84,7 +85,7 @@ class Root:
                 [given.get(each, 0.0) / process.observed.count(each) for each in process.observed]
             )
         else:
-            raise InputError(f"The root weights {given} do not fit the states {checks.listing(states)}.")
+            raise InputError(f"The root weights {given} do not fit the states {listed(states)}.")
         return list(weights / weights.sum())
 
     def on(self, tree: Tree) -> Root:

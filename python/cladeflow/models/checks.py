@@ -16,11 +16,6 @@ MAX_STATES = 4096
 MAX_RATES = 100_000
 
 
-def listing(names: Iterable[object], most: int = 12) -> str:
-    """Names in a model, which are few enough to count and to show more of."""
-    return listed(list(names), most)
-
-
 def number(value: Any, what: str, lower: float = -math.inf, upper: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"{what} must be a finite number, not {value!r}.")
@@ -50,7 +45,7 @@ def whole_number(value: Any, what: str, lower: int, upper: float = math.inf) -> 
 
 def choice(value: Any, what: str, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
-        raise InputError(f"{what} is {value!r}, but must be one of {listing(map(repr, options))}.")
+        raise InputError(f"{what} is {value!r}, but must be one of {listed([*map(repr, options)])}.")
     return value
 
 
@@ -71,7 +66,7 @@ def state_names(names: Any, what: str = "states", fewest: int = 1) -> tuple[str,
     if not fewest <= len(texts) <= MAX_STATES:
         raise InputError(f"{what} has {len(texts)} names, but needs from {fewest} to {MAX_STATES}.")
     if repeated := [name for name, count in Counter(texts).items() if count > 1]:
-        raise InputError(f"{what} names {listing(repeated)} more than once.")
+        raise InputError(f"{what} names {listed(repeated)} more than once.")
     return texts
 
 
@@ -87,7 +82,7 @@ def increasing_ages(ages: Any, what: str) -> tuple[float, ...]:
     values = tuple(number(age, f"Each age of {what}", 0) for age in sequence(ages, f"The ages of {what}"))
     if not values or list(values) != sorted(set(values)):
         raise InputError(
-            f"The ages of {what} must rise from the present into the past, unlike [{listing(values)}]."
+            f"The ages of {what} must rise from the present into the past, unlike [{listed(values)}]."
         )
     return values
 
@@ -116,10 +111,10 @@ def starts_and_bounds(
     starts = named | start
     takes_any = len(named) < len(arguments)
     if strangers := [name for name in (*start, *bounds) if name not in (starts if takes_any else named)]:
-        raise InputError(f"The function has no parameter {listing(strangers)}. It has {listing(named)}.")
+        raise InputError(f"The function has no parameter {listed(strangers)}. It has {listed(named)}.")
     if lacking := [name for name, value in starts.items() if value is inspect.Parameter.empty]:
         raise InputError(
-            f"A fit needs a start for {listing(lacking)}. Give the function defaults, or use start=."
+            f"A fit needs a start for {listed(lacking)}. Give the function defaults, or use start=."
         )
     limits = {name: interval(pair, name) for name, pair in bounds.items()}
     return {

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..data.wording import listed
 from ..errors import InputError
 from . import checks
 
@@ -30,7 +31,7 @@ class Clade:
         object.__setattr__(self, "tips", names)
 
     def __repr__(self) -> str:
-        return f"Clade([{checks.listing(map(repr, self.tips), 4)}])"
+        return f"Clade([{listed([*map(repr, self.tips)], 4)}])"
 
 
 def node_classes(tree: Tree, clades: Sequence[Clade]) -> np.ndarray:

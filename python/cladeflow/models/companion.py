@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from ..data.wording import listed
 from ..errors import InputError
 from . import checks, named
 from .family import Discrete
@@ -29,9 +30,9 @@ def companion(
     known = (*_OF_STATES, *_OF_DAUGHTERS.get(kind, ()))
     if strangers := [name for name in options if name not in (*_OF_CLASSES, *known)]:
         raise InputError(
-            f"QuaSSE takes no {checks.listing(strangers)} here. It takes birth, death, sampling, error, "
+            f"QuaSSE takes no {listed(strangers)} here. It takes birth, death, sampling, error, "
             "drift, jumps, step, hidden, hidden_transitions, depends, states and discrete; and with states, "
-            f"{checks.listing(known)}."
+            f"{listed(known)}."
         )
     if states is not None:
         model = _MODELS[kind](states, hidden=hidden, sampling=sampling, **options)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from ..data.wording import listed
 from ..errors import InputError
 from . import checks
 from .expressions import Expression, Value, at_age, depends_on_age, parameter, parameter_names, substitute
@@ -136,7 +137,7 @@ class Constraints:
             lone_rate = len(tie.patterns) == 1 and first.inside == "*" and not first.clade
             if all(len(group) == 1 for group in groups) and not lone_rate:
                 raise (UnfinishedError if first.clade or first.coefficient else InputError)(
-                    f"Tying {checks.listing(tie.patterns)} joins nothing, since a part left out means within "
+                    f"Tying {listed(tie.patterns)} joins nothing, since a part left out means within "
                     f"each. Put * for what to tie across, as in {first.rate}[*] or {first.rate}@*."
                 )
             for group in groups:
@@ -256,7 +257,7 @@ class Constraints:
         ]
         if len(found) != 1:
             raise InputError(
-                f"In the definition of {target}, {pattern} could be any of {checks.listing(names)}. Name one."
+                f"In the definition of {target}, {pattern} could be any of {listed(names)}. Name one."
             )
         if pattern.clade:
             clade = None if pattern.clade == BACKGROUND else pattern.clade

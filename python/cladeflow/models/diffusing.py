@@ -14,8 +14,8 @@ import numpy as np
 
 from ..data.cells import cell_text
 from ..data.numbers import as_number
+from ..data.wording import listed
 from ..errors import InputError
-from . import checks
 from .brownian import Motion
 from .expressions import Value
 from .family import NO_TRAIT, Discrete, Family
@@ -167,7 +167,7 @@ class Diffusing(Family):
             value, state = "*", text
         number, held = as_number(value), holders(state or "*")
         if not (held.any() and (value == "*" or (number is not None and math.isfinite(number)))):
-            known = f", or one of {checks.listing(self.labels)}, or both, as in '1.5/{self.labels[0]}'"
+            known = f", or one of {listed(self.labels)}, or both, as in '1.5/{self.labels[0]}'"
             raise InputError(
                 f"The root of a continuous trait is given by value, as in {{1.5: 1}}"
                 f"{known * (self.labels != NO_TRAIT)}. It cannot be {key!r}."

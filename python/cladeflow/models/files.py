@@ -12,6 +12,7 @@ from typing import Any
 from .. import _core
 from ..data import read_curve
 from ..data.files import naming, read_bytes
+from ..data.wording import listed
 from ..errors import InputError
 from ..runtime import PathLike
 from ..runtime.saving import Functions
@@ -81,7 +82,7 @@ def build_model(
     match = re.fullmatch(r"([a-z]+)(\d{0,4})", re.sub(r"[-_ ]", "", str(name).lower()))
     model = match and MODELS.get({"bd": "birthdeath"}.get(match[1], match[1]))
     if not match or not model:
-        known = checks.listing((each.__name__ for each in MODELS.values()), len(MODELS))
+        known = listed((each.__name__ for each in MODELS.values()), len(MODELS))
         raise InputError(f"There is no model {name!r}. Choose from {known}, or give a function of your own.")
     if match[2] and options.setdefault("hidden", int(match[2])) != int(match[2]):
         raise InputError(f"{name} has {match[2]} hidden classes, but hidden is {options['hidden']}.")
@@ -106,7 +107,7 @@ def build_model(
 def own_model(found: Any, options: Collection[str]) -> Model:
     """From the user's model, or their function that returns a process. Neither takes `options`."""
     if options:
-        raise InputError(f"{checks.listing(options)} does not apply to your own model. Set it in its code.")
+        raise InputError(f"{listed(options)} does not apply to your own model. Set it in its code.")
     return found if isinstance(found, Model) else Custom(found)
 
 
@@ -118,7 +119,7 @@ def _regions_in(found: Collection[str]) -> list[str]:
     """
     if not isinstance(found, Mapping) and not any("+" in label for label in found):
         raise InputError(
-            f"No tip has a range of several regions, written as A+B, so {checks.listing(found)} may be "
+            f"No tip has a range of several regions, written as A+B, so {listed(found)} may be "
             "codes. In diversitree and hisse, 0 is both regions: use --recode A+B=0 --recode A=1 "
             "--recode B=2. If each value is one region, name them with --states."
         )
@@ -217,7 +218,7 @@ def _with_richness(table: Mapping[str, Any]) -> dict[str, Any]:
 def section(value: Any, what: str, keys: Collection[str], required: str | None = None) -> dict[str, Any]:
     table = {} if value is True else checks.mapping(value, what)
     if strangers := [key for key in table if key not in keys]:
-        raise InputError(f"{what} has the key {strangers[0]!r}, but takes only {checks.listing(keys)}.")
+        raise InputError(f"{what} has the key {strangers[0]!r}, but takes only {listed(keys)}.")
     if required and required not in table:
         raise InputError(f"{what} needs {required}.")
     return table
@@ -277,7 +278,7 @@ def _shape(table: dict[str, Any], folder: Path) -> Shape | Piecewise:
             curve = read_curve(path, **{key: table[key] for key in _CURVE_KEYS if key in table})
             return Trend(table["trend"], curve, table.get("window"))
     raise InputError(
-        f"A rate cannot vary by {checks.listing(table) or 'nothing'}. Give epochs or knots, perhaps with "
+        f"A rate cannot vary by {listed(table) or 'nothing'}. Give epochs or knots, perhaps with "
         "values, or a trend, perhaps with a curve."
     )
 

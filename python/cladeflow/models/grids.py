@@ -209,7 +209,9 @@ class Gridding:
 
     def rough(self) -> Gridding:
         """One wide grid, which is enough to find the optima."""
-        grid = replace(self.fine, size=math.ceil(self.fine.size / _ROUGH))
+        grid = replace(
+            self.fine, size=math.ceil(self.fine.size / _ROUGH), jump_reach=0.7 * self.fine.jump_reach
+        )
         return replace(self, fine=grid, coarse=grid)
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
+from ..data.wording import listed
 from ..errors import InputError
 from . import checks, nesting, rates, transitions
 from .clades import Clade
@@ -95,7 +96,7 @@ class Model(Recipe):
         if len(patterns) == 1 and not isinstance(patterns[0], str):
             patterns = tuple(checks.sequence(patterns[0], "What is split"))
         if strangers := sampling.keys() - clades.keys():
-            raise InputError(f"sampling is by clade, but names {checks.listing(sorted(strangers))}.")
+            raise InputError(f"sampling is by clade, but names {listed(sorted(strangers))}.")
         if sampling:
             self._needs_speciation("Sampling")
         chosen = tuple(map(Pattern.parse, patterns))

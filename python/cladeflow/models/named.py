@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 
 from ..data.cells import cell_text
 from ..data.states import join_labels, split_labels
+from ..data.wording import listed
 from ..errors import InputError
 from . import checks
 from .cladogenetic import AnyDaughters, Ranges, TwoStateDaughters
@@ -109,7 +110,7 @@ class _Named(Model):
             lacks = (*lacks, "transitions", "dual")
         known = [name for name in Options.__annotations__ if name not in lacks]
         if strangers := [name for name in options if name not in known]:
-            raise InputError(f"{title} has no option {strangers[0]} here. It has {checks.listing(known)}.")
+            raise InputError(f"{title} has no option {strangers[0]} here. It has {listed(known)}.")
         speciation, classes = "sampling" in known, hidden_names(hidden)
         effects = checks.choice(
             options.get("effects", "interactions"), "effects", ("interactions", "main", "none")
@@ -141,7 +142,7 @@ class _Named(Model):
 def _two(states: States, title: str, instead: str) -> _Observed:
     observed = _observed(states)
     if len(observed.labels) != 2:
-        raise InputError(f"{title} has two states, not {checks.listing(observed.labels)}. Use {instead}.")
+        raise InputError(f"{title} has two states, not {listed(observed.labels)}. Use {instead}.")
     return observed
 
 
@@ -273,7 +274,7 @@ class ClaSSE(_Named):
         for event in checks.sequence(events, "events"):
             names = [cell_text(name) for name in checks.sequence(event, "Each event")]
             if len(names) != 3 or not set(names) <= set(labels):
-                raise InputError(f"The event {event!r} must be three of the states {checks.listing(labels)}.")
+                raise InputError(f"The event {event!r} must be three of the states {listed(labels)}.")
             if len(set(names)) > 1:
                 changes[(names[0], *sorted(names[1:], key=labels.index))] = None
         rates = {"cladogenesis": "both", "transition": "observed"}

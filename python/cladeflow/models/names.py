@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ..data.wording import listed
 from ..errors import InputError
-from . import checks
 
 BACKGROUND = "background"
 PARTS = ("state", "hidden", "clade", "coefficient")
@@ -123,7 +123,7 @@ class NameIndex:
             return selection
         rates = list(dict.fromkeys(name.rate for name in self.names))
         alike = difflib.get_close_matches(pattern.rate, rates, 1) or rates
-        known = checks.listing((name for name in self.names if name.rate in alike), 16)
+        known = listed([name for name in self.names if name.rate in alike], 16)
         could_come = pattern.rate in ADDED_RATES or self.find(Pattern(pattern.rate, pattern.inside))
         raise (UnfinishedError if could_come else InputError)(
             f"{pattern} matches no parameter of the model, which has {known or 'none'}."

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..data.wording import listed
 from ..errors import InputError, OutOfRangeError
 from . import checks
 from .expressions import AGE, Expression, Opaque, Value, timed, trace
@@ -114,14 +115,12 @@ def vector(
         given = checks.mapping(value, what)
         keys = states if set(given) <= set(states) else observed
         if set(given) != set(keys):
-            needed = checks.listing(dict.fromkeys(keys))
-            raise InputError(f"{what} names {checks.listing(given)}, but needs exactly {needed}.")
+            needed = listed(dict.fromkeys(keys))
+            raise InputError(f"{what} names {listed(given)}, but needs exactly {needed}.")
         value = [given[key] for key in keys]
     values = checks.sequence(value, what)
     if len(values) != len(states):
-        raise InputError(
-            f"{what} has {len(values)} values for {len(states)} states ({checks.listing(states)})."
-        )
+        raise InputError(f"{what} has {len(values)} values for {len(states)} states ({listed(states)}).")
     named = zip(values, states, strict=True)
     return packed([scalar(each, f"{what}[{state}]", probability=probability) for each, state in named])
 
@@ -166,7 +165,7 @@ def events(value: Any, what: str, states: Sequence[str], size: int) -> dict[tupl
         names = [str(name) for name in cells[:-1]]
         if len(names) != size or not order.keys() >= set(names):
             raise InputError(
-                f"{what} has {row!r}, but needs {size} of the states {checks.listing(states)}, then a rate."
+                f"{what} has {row!r}, but needs {size} of the states {listed(states)}, then a rate."
             )
         key = (names[0], *sorted(names[1:], key=order.__getitem__))
         label = f"{what}[{key[0]}->{','.join(key[1:])}]"

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import _core
 from ..data import TipData, Tree, match_traits
+from ..data.wording import listed
 from ..errors import InputError
 from ..runtime import Cached, Saveable, fingerprint
 from . import checks, placement, vectors
@@ -95,7 +96,7 @@ class Recipe(Cached, Saveable):
             if isinstance(step, Split) and clades.setdefault(step.name, step.clade) != step.clade:
                 raise InputError(f"Two different clades are named {step.name}. Give each its own name.")
         if len(set(clades.values())) < len(clades):
-            raise InputError(f"Two of the clades {checks.listing(clades)} are the same. Name each once.")
+            raise InputError(f"Two of the clades {listed(clades)} are the same. Name each once.")
         return clades
 
     @cached_property
@@ -252,7 +253,7 @@ class Recipe(Cached, Saveable):
         for each in self.parameters:
             natural = (each.lower, each.upper) in ((0, np.inf), (-np.inf, np.inf))
             bounds = "" if natural else f", from {each.lower:g} to {each.upper:g}"
-            lines.append(f"  {checks.listing(each.members, 4).replace(', ', ' = ')}{bounds}")
+            lines.append(f"  {listed(each.members, 4).replace(', ', ' = ')}{bounds}")
         free = {member for each in self.parameters for member in each.members}
         others = [
             f"  {name} = {value if isinstance(value, Expression) else format(value, 'g')}"
@@ -275,9 +276,7 @@ class Recipe(Cached, Saveable):
         if isinstance(values, Richness):
             return repr(values)
         pairs = zip(self.labels, values, strict=True)
-        return (
-            f"{values[0]:.6g}" if len(set(values)) == 1 else checks.listing(f"{a} {b:.6g}" for a, b in pairs)
-        )
+        return f"{values[0]:.6g}" if len(set(values)) == 1 else listed([f"{a} {b:.6g}" for a, b in pairs])
 
 
 def labelled_tips(tree: Tree, traits: Any, labels: tuple[str, ...]) -> TipData:

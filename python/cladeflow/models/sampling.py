@@ -10,6 +10,7 @@ import numpy as np
 
 from ..data import TipData
 from ..data.cells import cell_text
+from ..data.wording import listed
 from ..errors import InputError
 from . import checks
 from .family import NO_TRAIT
@@ -55,14 +56,12 @@ def by_label(values: Any, what: str, labels: Sequence[str]) -> list[Any]:
         if labels == NO_TRAIT and list(given) != list(labels):
             raise InputError(f"This model has no observed trait, so {what} must be one number.")
         if set(given) != set(labels):
-            raise InputError(
-                f"{what} names {checks.listing(given)}, but needs exactly {checks.listing(labels)}."
-            )
+            raise InputError(f"{what} names {listed(given)}, but needs exactly {listed(labels)}.")
         return [given[label] for label in labels]
     if not isinstance(values, list | tuple) and np.ndim(values) == 0:
         return [values] * len(labels)
     if len(values) != len(labels):
-        raise InputError(f"{what} has {len(values)} values, for the states {checks.listing(labels)}.")
+        raise InputError(f"{what} has {len(values)} values, for the states {listed(labels)}.")
     return list(values)
 
 
@@ -110,7 +109,7 @@ def counted_fractions(
     counts = np.array(by_label(richness.species, "Richness", labels), float)
     species = counts - elsewhere if by_state else counts[:1] - elsewhere.sum()
     if total > species.sum() + 1e-6 or (by_state and (certain > species + 1e-6).any()):
-        states = f" ({checks.listing(f'{n:.0f} in {s}' for n, s in zip(certain, labels, strict=True))})"
+        states = f" ({listed([f'{n:.0f} in {s}' for n, s in zip(certain, labels, strict=True)])})"
         raise InputError(
             f"{richness} leaves {species.sum():.0f} species for {where}, which has {total:,} living tips"
             f"{states if by_state else ''}. Count all species, those in the tree and in its clades included."

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise, permutations
 from typing import Any
 
+from ..data.wording import listed
 from ..errors import InputError
 from . import checks
 from .names import Pattern
@@ -61,7 +62,7 @@ def _named(pattern: str, states: Sequence[str], traits: Sequence[tuple[str, ...]
 def _pair(text: str, states: Sequence[str], what: str) -> tuple[str, str]:
     start, _, end = map(str.strip, text.partition("->"))
     if start == end or start not in states or end not in states:
-        raise InputError(f"{what} has {text!r}. Write from->to, with two of {checks.listing(states)}.")
+        raise InputError(f"{what} has {text!r}. Write from->to, with two of {listed(states)}.")
     return start, end
 
 

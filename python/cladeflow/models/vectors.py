@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.wording import listed
 from ..errors import InputError
 from . import checks
 from .expressions import evaluate
@@ -23,7 +24,7 @@ def vector(model: Recipe, params: Any) -> np.ndarray:
         if len(params) != len(names) or not all(name in params for name in names):
             params = free_values(model, params)
             if lacking := [name for name in names if name not in params]:
-                raise InputError(f"No value was given for {checks.listing(lacking)}.")
+                raise InputError(f"No value was given for {listed(lacking)}.")
         params = [params[name] for name in names]
     try:
         values = np.array(params, np.float64)
@@ -31,7 +32,7 @@ def vector(model: Recipe, params: Any) -> np.ndarray:
         raise InputError(f"Parameters must be numbers, in a dict or an array, unlike {params!r}.") from None
     if values.shape != (len(names),):
         raise InputError(
-            f"The model has {len(names)} free parameters ({checks.listing(names)}), but the values have the "
+            f"The model has {len(names)} free parameters ({listed(names)}), but the values have the "
             f"shape {values.shape}."
         )
     return values

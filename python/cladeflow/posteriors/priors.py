@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..data.wording import listed
 from ..errors import InputError
 from ..models import checks
 from ..models.model import Model
@@ -97,7 +98,7 @@ class Prior:
                 prior: Prior = getattr(cls, match[1])(*(_number_or_text(given[name]) for name in names))
                 return prior
         forms = (f"{family}({', '.join(names)})" for family, names in FAMILIES.items())
-        raise InputError(f"{text!r} is not a prior. Give a cf.Prior, or text: {checks.listing(forms)}.")
+        raise InputError(f"{text!r} is not a prior. Give a cf.Prior, or text: {listed(forms)}.")
 
     def within(self, parameter: Parameter) -> Prior:
         cut = replace(self, lower=max(self.lower, parameter.lower), upper=min(self.upper, parameter.upper))
@@ -223,7 +224,7 @@ def choose_priors(model: Model, units: Units, given: Any = None) -> dict[str, Pr
         if not (chosen := [free[name] for name in names if name in free]):
             raise InputError(
                 f"{key} is fixed or defined, so it takes no prior. The free parameters are "
-                f"{checks.listing(model.names)}."
+                f"{listed(model.names)}."
             )
         for name in chosen:
             if found.setdefault(name, prior) != prior:

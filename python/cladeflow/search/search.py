@@ -173,7 +173,10 @@ def _finished(
 
 def _least_starts(plan: Starts) -> int:
     size, likelihoods = len(plan.anchor), plan.space.problem.likelihoods
-    if size and any(isinstance(each.model, QuaSSE) and each.tree.n_tips > SMALL_TREE for each in likelihoods):
+    if size and any(
+        isinstance(each.model, QuaSSE) and (each.tree.n_tips > SMALL_TREE or each.model.fits_jump)
+        for each in likelihoods
+    ):
         return 4  # Each takes seconds, and more follow if they disagree.
     return 1 if size == 0 else 24 if plan.is_rugged else min(2 + size, 16)
 

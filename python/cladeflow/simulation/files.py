@@ -8,8 +8,8 @@ from typing import Any
 
 from ..data import read_tree
 from ..data.files import naming
+from ..data.wording import listed
 from ..errors import InputError
-from ..models import checks
 from ..models.files import entries, model_in, read_toml, section
 from ..models.model import Model
 from ..models.process import Process
@@ -34,7 +34,7 @@ def read_simulation(
     given = {key: value for key, value in options.items() if value is not None}
     with naming(path):
         if model.names and "parameters" not in table:
-            raise InputError(f"Add a table [parameters], with a value for {checks.listing(model.names)}.")
+            raise InputError(f"Add a table [parameters], with a value for {listed(model.names)}.")
         process = model.process(dict(entries(table, "parameters")))
         own = section(table.get("simulate", {}), "[simulate]", _KEYS)
         if unclear := [key for key in _SWITCHES if not isinstance(own.get(key, True), bool)]:

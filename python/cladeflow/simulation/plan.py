@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import _core
 from ..data import Tree
+from ..data.wording import listed
 from ..errors import InputError
 from ..models import checks
 from ..models.clades import node_classes
@@ -146,7 +147,7 @@ def root_weights(process: Process, root_state: Any) -> list[float]:
         for name, weight in checks.mapping(given, "root_state").items():
             matches = np.array(states if name in states else process.observed) == name
             if not matches.any():
-                raise InputError(f"root_state names {name!r}, but the states are {checks.listing(states)}.")
+                raise InputError(f"root_state names {name!r}, but the states are {listed(states)}.")
             weights[matches] += checks.number(weight, f"The root's weight for {name}", 0) / matches.sum()
     else:
         weights = np.array([checks.number(weight, "Each weight in root_state", 0) for weight in root_state])
