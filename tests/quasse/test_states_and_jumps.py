@@ -6,6 +6,7 @@ import cladeflow as cf
 import numpy as np
 import pandas as pd
 import pytest
+from cladeflow.search.fences import fences_of
 from commands import run
 from plain import continuous
 
@@ -115,9 +116,15 @@ def test_jumps_of_no_variance_change_nothing_and_have_a_slope(model, truth, smal
 def test_the_gradient_has_mean_zero_over_simulated_trees():
     options = {"discrete": "BiSSEness", "jumps": True, "reveal": [0.9, 0.7], "error": 0.6, "step": 0.45}
     model = cf.QuaSSE("linear", states=["a", "b"], sampling=[0.9, 0.6], **options).miscoding()
-    truth = BOTH | {"jump_variance": 0.2, "change": 0.3, "asymmetry": 0.6, "miscoding": 0.1}
+    truth = BOTH | {
+        "jump_variance": 0.2,
+        "change": 0.3,
+        "asymmetry": 0.6,
+        "miscoding": 0.1,
+        "diffusion": 0.05,
+    }
     root, gradients = cf.Root({"0.3/b": 1}, "herr_als"), []
-    for each in cf.simulate_many(model.process(truth), 10, age=4, root_state="0.3/b", seed=1, threads=1):
+    for each in cf.simulate_many(model.process(truth), 16, age=3.5, root_state="0.3/b", seed=1, threads=1):
         likelihood = cf.Likelihood(model, each.tree, each.tip_data, root=root, threads=1)
         gradients.append(likelihood.value_and_grad(truth)[1])
     scores = np.mean(gradients, axis=0) / np.std(gradients, axis=0, ddof=1) * len(gradients) ** 0.5
@@ -148,6 +155,13 @@ def test_the_null_frees_the_rates_of_both_traits(both, grown):
     counts = grown.tip_data.states.counts
     placed = cf.Likelihood(counted, grown.tree, grown.traits).model
     assert placed.sampling == pytest.approx((counts["a"] / 40, counts["b"] / 50))
+
+
+def test_a_search_keeps_sums_of_main_effects_above_zero():
+    model = cf.QuaSSE(states=TWO_TRAITS, effects="main", sampling=1)
+    rows = [dict(zip(model.names, row[1:], strict=True)) for row in fences_of(model, 1)]
+    sums = [{name: weight for name, weight in row.items() if weight} for row in rows]
+    assert {"birth[00,low]": -1, "birth[01,low]": 1, "birth[10,low]": 1} in sums
 
 
 def test_columns_from_a_file_and_on_the_command_line(both, grown, tmp_path, monkeypatch):

@@ -155,6 +155,7 @@ def test_exact_tips_with_no_time_between_them_are_refused():
         cf.fit(cf.QuaSSE(sampling=1), cf.Tree.from_newick("((a:0,b:0):1,c:1);"), {"a": 1, "b": 2, "c": 3})
 
 
-def test_a_saved_fit_still_gives_its_likelihood():
-    fit = cf.load(Path(__file__).parents[1] / "fixtures" / "quasse.cladeflow")
+@pytest.mark.parametrize("name", ["quasse", "quasse_states_jumps"])
+def test_a_saved_fit_still_gives_its_likelihood(name):
+    fit = cf.load(Path(__file__).parents[1] / "fixtures" / f"{name}.cladeflow")
     assert fit.likelihood(fit.x) == pytest.approx(fit.loglik, abs=0.01)

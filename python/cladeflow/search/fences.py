@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..models.expressions import Expression, Value, at_age, depends_on_age, nodes
 from ..models.model import Model
+from ..models.quasse import QuaSSE
 
 
 def fences_of(model: Model, root_age: float) -> tuple[tuple[float, ...], ...]:
@@ -42,6 +43,16 @@ def _fences(key: _ByIdentity, root_age: float | None) -> tuple[tuple[float, ...]
         if isinstance(value, Expression)
         for each in ([value] if is_rate else [value, 1.0 - value])
     ]
+    if isinstance(
+        model, QuaSSE
+    ):  # Its rates are not sums of parameters, but the levels of its curves may be.
+        values += [
+            value
+            for name, value in model.constraints.values.items()
+            if name.rate in ("birth", "death")
+            and name.coefficient is None
+            and model.family.quantity(name).lower == 0
+        ]
     rows: dict[tuple[float, ...], None] = {}
     seen: dict[int, Value] = {}
     for factor in (factor for value in values for factor in _factors(value, root_age or 0.0, seen)):
