@@ -112,3 +112,38 @@ def test_a_saturated_trait_has_an_open_interval(small):
 def test_bad_requests(keywords, message, small_fit):
     with pytest.raises(cf.InputError, match=message):
         small_fit.intervals(**keywords)
+
+
+@pytest.fixture(scope="module")
+def two_optima():
+    """Its second optimum is 0.9 lower, with no change from a to b. The first has no death in a."""
+    model = cf.BiSSE(["a", "b"], sampling=0.7)
+    process = model.process({"birth[a]": 1, "birth[b]": 2, "death": 0.3, "transition": 0.3})
+    data = cf.simulate(process, tips=60, seed=1)
+    return cf.fit(model, data.tree, data.traits, seed=1, threads=1)
+
+
+def fall(fit, model):
+    return fit.loglik - cf.fit(model, fit.tree, fit.data, seed=1, threads=1).loglik
+
+
+def test_a_profile_takes_in_a_second_optimum(two_optima):
+    fit, name = two_optima, "transition[a->b]"
+    assert 0.5 < fall(fit, fit.model.fix({name: 0})) < DROP
+    assert fit.intervals(name).loc[name, "lower"] == 0
+    value, loglik = fit.profile(name, points=9).iloc[1]
+    assert fit.loglik - loglik == pytest.approx(fall(fit, fit.model.fix({name: value})), abs=0.01)
+
+
+def test_a_ratio_to_a_rate_of_zero_has_a_lower_end(two_optima):
+    estimate, lower, upper = two_optima.intervals("birth[a] / death[a]").iloc[0]
+    assert estimate == upper == math.inf
+    held = two_optima.model.define("death[a]", f"birth[a] / {lower}")
+    assert fall(two_optima, held) == pytest.approx(DROP, abs=0.02)
+
+
+def test_two_tips_rule_out_no_rate_of_speciation(bisse):
+    fit = cf.fit(bisse, cf.Tree.from_newick("(x:1,y:1);"), {"x": "a", "y": "b"}, seed=1)
+    intervals = fit.intervals()
+    assert intervals["lower"].filter(like="birth").tolist() == [0, 0]
+    assert (intervals["upper"] > 1).all()

@@ -189,6 +189,8 @@ class Estimate(Saveable):
         if not set(quantities) <= set(self.names):
             return "profile"
         optimum, errors = self.optimum, self.quadratic.errors
+        if any(SAME < self.loglik - other < quantile(0.95) ** 2 / 2 for other in optimum.logliks):
+            return "profile"
         for each, value, size, error in zip(
             self.problem.parameters, self.x, optimum.sizes, errors, strict=True
         ):
@@ -260,6 +262,8 @@ class Estimate(Saveable):
         quantity = self._quantity(text)
         value, gradient = quantity.value_and_gradient(self.x)
         (lowest, highest), skewed = natural_range(text), False
+        if math.isinf(value) and quantity.columns:
+            return value, lowest, highest
         if quantity.is_parameter:
             each = self.problem.parameters[quantity.columns[0]]
             lowest, highest, skewed = each.lower, each.upper, is_skewed(each.kind, each.lower)
@@ -347,11 +351,17 @@ def _walk(estimate: Estimate, task: tuple[str, int, float, int]) -> tuple[float,
     text, side, z, count = task
     quantity = estimate._quantity(text)
     value = estimate.value(text)
+    if quantity.columns and math.isinf(value) and not count:
+        if side * value > 0:
+            return estimate.loglik, [(value, math.nan)]
+        # A ratio to a rate of 0 still has one finite end, which is that of its inverse.
+        highest, [(end, _)] = _walk(estimate, (f"1 / ({text})", -side, z, 0))
+        return highest, [(1 / end if end else value, math.nan)]
     if not quantity.columns or not math.isfinite(value):
-        # A constant is its own interval. A quantity with no finite estimate has no profile to follow.
+        # A constant is its own interval. Any other quantity with no finite estimate has no profile to follow.
         end = math.nan if quantity.columns else value
         return estimate.loglik, [] if count else [(end, math.nan)]
-    walk = profile.Walk(estimate.space, estimate.optimum.summit, estimate.quadratic, quantity, side, z)
+    walk = profile.Walk(estimate.space, estimate.optimum, estimate.quadratic, quantity, side, z)
     points = (
         [(point.value, point.loglik) for point in walk.curve(count)] if count else [(walk.end(), math.nan)]
     )

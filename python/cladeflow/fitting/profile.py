@@ -7,11 +7,13 @@ is exactly a point of the profile, so no model needs to be rewritten in terms of
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..search.space import Array, Space, Summit
+from ..search.search import Optimum
+from ..search.space import Array, Space
 from .quantities import Quantity
 from .wald import Quadratic
 
@@ -23,6 +25,8 @@ _CLOSE = 0.002
 _WIDE = 0.3
 """An interval that reaches past this share of a quantity's size may hold a second ridge."""
 _MOST_RIDGES = 3
+_SPECK = 1e-6
+"""A width below this share of a quantity's size marks a singular point, as where all speciation nears 0."""
 _PAST = 1.5 / _STIFFNESS
 """A pull this far past an end, in half-widths, comes to rest just beyond it."""
 _ENDLESS = 30
@@ -47,15 +51,18 @@ class Walk:
     """One side of a profile, on a scale that is linear near 0 and logarithmic beyond."""
 
     def __init__(
-        self, space: Space, summit: Summit, quadratic: Quadratic, quantity: Quantity, side: int, z: float
+        self, space: Space, optimum: Optimum, quadratic: Quadratic, quantity: Quantity, side: int, z: float
     ) -> None:
         self._space, self._quantity, self._side, self._z = space, quantity, side, z
+        summit = optimum.summit
         self._loglik = summit.loglik
         value, gradient = quantity.value_and_gradient(summit.x)
         reaches = quadratic.reach(gradient, z)
         size = max(abs(value), float(np.abs(gradient) @ space.sizes)) or 1.0
-        self._scale = min(max(reaches) or size, size)
+        self._scale = min(max(reaches) if max(reaches) > _SPECK * size else size, size)
         self._is_wide = self._scale > _WIDE * size
+        self._rivals = [x for x in optimum.rivals if space.heights(x[None])[0] > summit.loglik - z * z / 2]
+        self._ridges: list[Array] = []
         self._origin = math.asinh(value / self._scale)
         self._unit = side * self._scale / math.hypot(self._scale, value)
         self._stiffness = _STIFFNESS * z * z
@@ -89,31 +96,53 @@ class Walk:
 
     def end(self) -> float:
         """Where the profile falls below the level, or the quantity can go no further."""
+        if math.inf in map(self._moved_to, self._rivals):
+            return self._side * math.inf
         end = self._end_beyond(self.points[0], self.pulled(1.0))
         # A walk keeps to one ridge. Where the data say little, another may reach further.
-        for _ in range(_MOST_RIDGES if self._is_wide else 0):
+        for _ in range(_MOST_RIDGES):
             if not math.isfinite(end) or (inside := self._on_another_ridge(end)) is None:
                 break
+            self._ridges.append(inside.x)
             end = self._end_beyond(inside, self.pulled(inside.pull + 0.5))
-        return end
+        return self._bound if abs(end - self._bound) < _SPECK * self._scale else end
+
+    @property
+    def _bound(self) -> float:
+        """The model's own, for a parameter."""
+        if not self._quantity.is_parameter:
+            return self._side * math.inf
+        parameter = self._space.parameters[self._quantity.columns[0]]
+        return parameter.upper if self._side > 0 else parameter.lower
 
     def _on_another_ridge(self, end: float) -> Point | None:
-        """A point within the level but past this end, from the estimates with only the quantity moved."""
-        moved, points, first = self._moved(end), self.points.copy(), self.points[0]
-        if moved < _PAST:
-            return None
-        gradient = self._quantity.value_and_gradient(first.x)[1]
+        """A point within the level but past this end."""
+        moved, points = self._moved(end), self.points.copy()
+        for start in () if end == self._bound else self._fresh_starts(end):
+            found = self.pulled(max(moved + _PAST, self._moved_to(start)), start)
+            if found.root < self._z - 10 * _CLOSE and found.moved > moved + _SPECK:
+                kept = (point for point in points if point.pull < found.pull and point.root < self._z)
+                self.points = [*kept, found]
+                return found
+            self.points = points.copy()
+        return None
+
+    def _fresh_starts(self, end: float) -> Iterator[Array]:
+        """The search's rival optima, the furthest out first, and then points with only the quantity moved."""
+        yield from sorted(self._rivals, key=self._moved_to, reverse=True)[:_MOST_RIDGES]
+        if self._is_wide and self._moved(end) >= _PAST:
+            yield self._with_value(self.points[0].x, end)
+        if max(point.root for point in self.points) < self._z - 10 * _CLOSE:  # The walk stuck.
+            yield self._with_value(np.where(self._space.lower < 0, self.points[0].x, self._space.sizes), end)
+
+    def _moved_to(self, x: Array) -> float:
+        return self._moved(self._quantity.value_and_gradient(x)[0])
+
+    def _with_value(self, x: Array, wanted: float) -> Array:
+        value, gradient = self._quantity.value_and_gradient(x)
         step = gradient * self._space.sizes**2
-        step *= (end - first.value) / (step @ gradient or math.inf)
-        found = self.pulled(moved + _PAST, np.clip(first.x + step, self._space.lower, self._space.upper))
-        if not (found.root < self._z - 10 * _CLOSE and found.moved > moved):
-            self.points = points
-            return None
-        self.points = [
-            *(point for point in points if point.pull < found.pull and point.root < self._z),
-            found,
-        ]
-        return found
+        step *= (wanted - value) / (step @ gradient or math.inf)
+        return np.asarray(np.clip(x + step, self._space.lower, self._space.upper))
 
     def _end_beyond(self, inside: Point, outside: Point) -> float:
         z = self._z
@@ -143,4 +172,11 @@ class Walk:
         pull = last.pull if beyond else last.moved
         if last.moved < 1e-3:
             return []
-        return [*(self.pulled(pull * step / count) for step in range(1, count)), last]
+        return [*(self._on_highest_ridge(pull * step / count) for step in range(1, count)), last]
+
+    def _on_highest_ridge(self, pull: float) -> Point:
+        starts = [None, *self._ridges, *self._rivals[:_MOST_RIDGES]]
+        return max(
+            (self.pulled(pull, start) for start in starts),
+            key=lambda point: point.loglik - self._stiffness * (point.moved - pull) ** 2 / 2,
+        )

@@ -25,6 +25,8 @@ _WEAK_STARTS = 24
 _RIVAL = 20
 """An optimum further below the best than this says little about how rugged the top is."""
 _LEADERS = 8
+_PLAUSIBLE = 6
+"""An optimum further below the best than this is outside even an interval of 99.9%."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,8 @@ class Optimum:
     """Where each start ended."""
     evaluations: int
     failures: tuple[Failure, ...] = ()
+    rivals: tuple[Array, ...] = ()
+    """Other optima that are high enough to lie within a confidence region, the highest first."""
 
     @property
     def reached(self) -> int:
@@ -94,6 +98,7 @@ def maximise(
         tuple(-math.inf if isinstance(each, Failure) else each.loglik for each in outcomes),
         summit.evaluations + sum(each.evaluations for each in summits),
         failures,
+        tuple(problem.ordered(each.x) for each in leaders[1:] if each.loglik > summit.loglik - _PLAUSIBLE),
     )
 
 
