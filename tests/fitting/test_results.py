@@ -148,3 +148,13 @@ def test_a_curve_need_only_span_the_part_of_the_tree_that_counts(small):
     fit = cf.fit(model, small.tree, root=cf.Root(oldest_age=cut), seed=1)
     assert "pulled speciation" in repr(fit)
     assert fit.pulled_speciation().index[-1] == fit.to_dict()["pulled_speciation"]["ages"][-1] == cut
+
+
+def test_polytomies_are_named_however_they_are_written():
+    tree = cf.Tree.from_newick("((a:1,b:1,c:1,d:1):1,(e:1,f:1):1);")
+    for each in (tree, tree.resolve_polytomies(seed=1)):
+        fit = cf.fit(cf.BirthDeath(sampling=1), each, seed=1)
+        assert any(note.startswith("Polytomies put 2 of the 5 splits") for note in fit.notes)
+    assert "Polytomies" in repr(cf.rate_shifts(tree, sampling=1, starts=1, seed=1))
+    binary = tree.drop_tips(["a", "b"])
+    assert "Polytomies" not in repr(cf.fit(cf.BirthDeath(sampling=1), binary, seed=1))

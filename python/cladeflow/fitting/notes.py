@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _core
+from ..data import Tree
 from ..data.cautions import about_size, about_states
 from ..data.wording import counted, listed
 from ..likelihood.likelihood import Likelihood, sampled_ancestors
@@ -20,6 +21,9 @@ from ..search.space import Array
 
 if TYPE_CHECKING:
     from .estimate import Estimate
+
+_FEW_SPLITS = 0.01
+"""The share of splits that may lie in polytomies without a note."""
 
 
 def about(fit: Estimate) -> Iterator[str]:
@@ -66,8 +70,10 @@ def _about_search(fit: Estimate) -> Iterator[str]:
 
 
 def about_data(likelihood: Likelihood) -> Iterator[str]:
-    """Rare states, a lone outgroup, and the tips taken as fossils."""
+    """Rare states, polytomies, a lone outgroup, and the tips taken as fossils."""
     yield from about_states(likelihood.data)
+    if not likelihood.model.is_mk:
+        yield from about_polytomies(likelihood.tree)
     yield from likelihood.tree.notes()
     if likelihood.model.has_fossils:
         fossils = likelihood.fossil_names
@@ -82,6 +88,20 @@ def about_data(likelihood: Likelihood) -> Iterator[str]:
                 "The tree shows no sampled ancestors, so the likelihood allows for any that it left out, and "
                 "the fossil rate is only weakly identified. If there are none, use .fossils(ancestors=True)."
             )
+
+
+def about_polytomies(tree: Tree) -> Iterator[str]:
+    """Those that edges of length 0 resolve count too, since the likelihood is the same."""
+    daughters = tree.daughter_counts()
+    is_empty = (tree.lengths[:-1] == 0) & (daughters[:-1] > 1) & (daughters[tree.parents[:-1]] > 1)
+    count = int((daughters[daughters > 2] - 2).sum() + is_empty.sum())
+    if count > _FEW_SPLITS * tree.n_tips:
+        yield (
+            f"Polytomies put {count:,} of the {tree.n_tips - 1:,} splits at the same instant as another. "
+            "They read as bursts of speciation, and can pass for a fast state, an effect of the trait or a "
+            "shift. If they stand for doubt, use trees that resolve and date them; edges of length 0 change "
+            "nothing."
+        )
 
 
 def rates_are_confounded(likelihood: Likelihood) -> bool:

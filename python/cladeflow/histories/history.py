@@ -126,7 +126,7 @@ class History(Cached, Saveable):
 
     @cached_property
     def branch_changes(self) -> pd.DataFrame:
-        """By branch: the `expected` changes of state, hidden ones too, and the `probability` of any."""
+        """By branch: the `expected` changes along it, hidden ones too, and the `probability` of any."""
         return _by_node(self._branches[:, CHANGES][:, :2], ["expected", "probability"])
 
     def event_counts(self, *, hidden: bool | None = None) -> pd.DataFrame:

@@ -26,6 +26,7 @@ from ..data.wording import counted
 from ..errors import FitWarning, InputError
 from ..fitting import summary
 from ..fitting.fitting import Fit
+from ..fitting.notes import about_polytomies
 from ..likelihood.root import Root
 from ..models import checks
 from ..models.clades import node_classes
@@ -82,6 +83,7 @@ class Report(Saveable):
             shifts = counted(count, "well-supported shift") if count else "no well-supported shift"
             found.append(f"Taken without any trait, the tree shows {shifts} in rates.")
         best = self.comparison.best
+        found += () if best.model.is_mk else about_polytomies(best.tree)
         return [*found, *cautions(best.n_tips, best.data), *self.doubts]
 
     def write(self, path: PathLike) -> None:

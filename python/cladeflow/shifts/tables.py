@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.cautions import about_size
 from ..data.preorder import Preorder
+from ..fitting.notes import about_polytomies
 from ..histories.through_time import POINTS, clade_ages, rate_table
 from ..runtime import Cached, Saveable
 
@@ -69,7 +70,7 @@ class RateTables(Cached, Saveable, ABC):
     def notes(self) -> list[str]:
         """What to know before quoting the result."""
         prior = "The number of shifts depends on the prior: see prior_sensitivity()."
-        return [prior, *self._notes(), *about_size(self.tree.n_tips)]
+        return [prior, *self._notes(), *about_polytomies(self.tree), *about_size(self.tree.n_tips)]
 
     @abstractmethod
     def _notes(self) -> Iterable[str]:
