@@ -80,9 +80,12 @@ class TreeFits(Cached, OverTrees, Saveable):
         for (label, text), (values, lowers, uppers) in zip(
             asked.items(), each.reshape(len(fits), -1, 3).transpose(1, 2, 0), strict=True
         ):
+            mean, (lowest, highest) = float(values.mean()), self._first.bounds.get(text, natural_range(text))
+            if not math.isfinite(mean):  # As a ratio to a rate that is 0 on some tree.
+                pooled[label] = mean, lowest, highest
+                continue
             among = quantile(level) ** 2 * (1 + 1 / len(fits)) * values.var(ddof=1) if len(fits) > 1 else 0.0
             down, up = (math.sqrt(np.mean((ends - values) ** 2) + among) for ends in (lowers, uppers))
-            mean, (lowest, highest) = float(values.mean()), self._first.bounds.get(text, natural_range(text))
             pooled[label] = mean, max(mean - down, lowest), min(mean + up, highest)
         return pooled
 

@@ -231,8 +231,8 @@ class _Picture:
         width = max(TextToPath().get_text_width_height_descent(name, font, False)[0] for name in longest)
         share = min(width / self.depth, 0.4)
         font.set_size(font.get_size() * min(1, share * self.depth / max(width, 1)))
-        has_strip = self.reach > STRIP[0]
-        ages = (0 if has_strip else tree.tip_ages) - self.reach * tree.root_age
+        at_rim = plan.fan or self.reach > STRIP[0]  # Towards the middle of a fan, names would overlap.
+        ages = (0 if at_rim else tree.tip_ages) - self.reach * tree.root_age
         rows = plan.rows[: tree.n_tips]
         angles = np.degrees(plan.angles(rows)) if plan.fan else np.zeros(tree.n_tips)
         for name, (x, y), angle in zip(names, plan.place(ages, rows), angles, strict=True):
