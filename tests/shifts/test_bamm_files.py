@@ -118,6 +118,30 @@ def test_a_tree_needs_its_sampling(folder):
     assert result.exit_code == 2 and "--sampling" in result.stderr
 
 
+def test_no_output_replaces_the_sampling_file(folder):
+    (folder / "control.txt").write_text(
+        CONTROL.replace("outName = run", "overwrite = 1\nmcmcOutfile = sampling.txt")
+    )
+    assert "replace the input" in run("control.txt").stderr
+    assert (
+        run("tree.tre", "--sampling", "sampling.txt", "--save", "sampling.txt", "--overwrite").exit_code == 2
+    )
+    assert (folder / "sampling.txt").read_text() == SAMPLING
+
+
+def test_one_tree_is_taken_from_several(folder):
+    (folder / "set.tre").write_text(f"{TREE}\n((X:1,Y:1):1,Z:2);")
+    assert "--tree-index" in run("set.tre", "--sampling", "1").stderr
+    result = run("set.tre", "--sampling", "1", "--tree-index", "1", "--json")
+    assert set(json.loads(result.stdout)["tip_rates"]) == {"X", "Y", "Z"}
+
+
+@pytest.mark.filterwarnings("ignore::cladeflow.ConvergenceWarning")
+def test_chains_that_did_not_converge_give_status_1_and_their_files(folder):
+    assert run("control.txt", "--ess", "1e6", "--max-steps", "1").exit_code == 1
+    assert (folder / "run_event_data.txt").exists()
+
+
 def test_a_tree_gives_tables(folder):
     result = run("tree.tre", "--varying", "--sampling", "sampling.txt", "--out", "results", "--chains", "2")
     assert result.exit_code == 0, result.output
@@ -158,6 +182,7 @@ def test_zero_updates_fix_parameters(folder):
     ("name", "old", "new", "message"),
     [
         ("control.txt", "speciationextinction", "trait", "line 2: modeltype"),
+        ("control.txt", "# Settings", "Settings", "line 1: expected 'key = value'"),
         ("control.txt", "tree.tre", "lost.tre", "line 3: treefile"),
         ("control.txt", "Prior = 2", "Prior = two", "line 8: lambdaInitPrior"),
         ("control.txt", "muInitPrior = 4", "muInitPrior 4", "line 9: expected 'key = value'"),

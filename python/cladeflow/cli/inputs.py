@@ -18,9 +18,7 @@ files = options.together(
     options.traits,
     reading.layout,
     reading.present,
-    click.option(
-        "--tree-index", type=int, help="Which tree to take from a file of several, counting from 0."
-    ),
+    reading.tree_index,
     click.option(
         "--resolve-polytomies", type=click.IntRange(0), metavar="SEED", help="Resolve them at random."
     ),
@@ -95,12 +93,7 @@ def read_data(given: dict[str, Any]) -> Data:
         path, **choice, living=given.pop("living"), youngest_age=given.pop("youngest_age")
     )
     if not is_set:
-        if (index is None and len(trees) > 1) or not 0 <= (index or 0) < len(trees):
-            raise InputError(
-                f"{path} holds {len(trees):,} tree(s). Choose one with --tree-index, counting from 0, or all "
-                "with --all-trees where the command has it."
-            )
-        trees = [trees[index or 0]]
+        trees = [reading.one_tree(path, trees, index)]
     if given.pop("ancestor_nodes"):
         trees = [tree.ancestors_as_tips() for tree in trees]
     if (seed := given.pop("resolve_polytomies")) is not None:

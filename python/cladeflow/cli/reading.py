@@ -1,8 +1,16 @@
 """Options of the readers of trees and tables, which their messages point to."""
 
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import click
 
+from ..errors import InputError
 from .options import together
+
+if TYPE_CHECKING:
+    from ..data import Tree
 
 
 def _names(
@@ -31,7 +39,19 @@ layout = together(
 )
 """Passes `tip_column`, `decimal` and `sheet`, for `read_traits`."""
 
-
+tree_index = click.option(
+    "--tree-index", type=int, help="Which tree to take from a file of several, counting from 0."
+)
 ancestor_nodes = click.option(
     "--ancestor-nodes", is_flag=True, help="Take named one-child nodes as sampled ancestors."
 )
+
+
+def one_tree(path: Path, trees: Sequence["Tree"], index: int | None) -> "Tree":
+    """The file's only tree, or the one that `--tree-index` names."""
+    if (index is None and len(trees) > 1) or not 0 <= (index or 0) < len(trees):
+        raise InputError(
+            f"{path} holds {len(trees):,} tree(s). Choose one with --tree-index, counting from 0, or all "
+            "with --all-trees where the command has it."
+        )
+    return trees[index or 0]

@@ -57,6 +57,7 @@ regime_options = options.together(
     "--richness", type=click.IntRange(2), help="The number of living species, in place of --sampling."
 )
 @reading.present
+@reading.tree_index
 @click.option(
     "--method",
     type=click.Choice(["classes", "regimes"]),
@@ -79,6 +80,7 @@ def command(
     richness: int | None,
     living: str | list[str] | None,
     youngest_age: float | None,
+    tree_index: int | None,
     method: str | None,
     sensitivity: bool,
     out: Path | None,
@@ -97,6 +99,7 @@ def command(
 
     given = {name: value for name, value in given.items() if value is not None}
     about_tree = {"sampling": sampling, "richness": richness, "living": living, "youngest_age": youngest_age}
+    about_tree["tree_index"] = tree_index
     if is_saved(source):
         job = _saved_job(source, given | about_tree | {"method": method})
     else:
@@ -111,8 +114,10 @@ def command(
         outputs = job.outputs
     options.check_outputs(*outputs, *tables.values(), save, overwrite=overwrite or job.overwrite)
     options.check_outputs(save, overwrite=overwrite)
-    if {path.resolve() for path in outputs} & {source.resolve(), job.tree.resolve()}:
-        raise InputError("An output would replace the input. Choose another folder with --out.")
+    written = {path.resolve() for path in (*outputs, *tables.values(), save) if path is not None}
+    for path in job.inputs:
+        if path.resolve() in written:
+            raise InputError(f"An output would replace the input {path}. Give it another name or folder.")
 
     result = job.run()
     with options.writing():
@@ -137,6 +142,8 @@ def command(
         options.print_json(
             result.to_dict() | {"sensitivity": {"conclusions": priors.conclusions, "shift_counts": counts}}
         )
+    if not result.converged:
+        click.get_current_context().exit(options.NOT_CONVERGED)
 
 
 class Job(NamedTuple):
@@ -144,7 +151,7 @@ class Job(NamedTuple):
 
     run: Callable[[], Any]
     by_regimes: bool
-    tree: Path
+    inputs: tuple[Path, ...]
     outputs: tuple[Path, ...] = ()
     overwrite: bool = False
 
@@ -159,13 +166,19 @@ def _saved_job(source: Path, given: dict[str, Any]) -> Job:
     for name, value in given.items():
         if value is not None and name not in RUN_OPTIONS[1:]:
             raise InputError(f"{source} is a finished analysis. Leave out {_flag(name)}, or give the tree.")
-    return Job(lambda: result, isinstance(result, RegimeSample), source)
+    return Job(lambda: result, isinstance(result, RegimeSample), (source,))
 
 
 def _new_job(
-    source: Path, method: str | None, given: dict[str, Any], sampling: Any, richness: Any, **present: Any
+    source: Path,
+    method: str | None,
+    given: dict[str, Any],
+    sampling: Any,
+    richness: Any,
+    tree_index: Any,
+    **present: Any,
 ) -> Job:
-    from ..data import read_tree
+    from ..data import read_trees
     from ..shifts import bamm_input, bamm_output
     from ..shifts.class_fit import rate_shifts
     from ..shifts.regimes import sample_regimes
@@ -183,15 +196,14 @@ def _new_job(
         settings["sampling"] = fractions
     if "sampling" not in settings:
         raise InputError("Say how much of the clade the tree holds, with --sampling or --richness.")
-    tree = read_tree(control.tree, **present)
+    tree = reading.one_tree(control.tree, read_trees(control.tree, **present), tree_index)
     if by_regimes:
         bamm_output.plain_names(tree)
     for note in tree.notes():
         click.echo(note, err=True)
     analyse: Callable[..., Any] = sample_regimes if by_regimes else rate_shifts
-    return Job(
-        lambda: analyse(tree, **settings), by_regimes, control.tree, control.outputs, control.overwrite
-    )
+    inputs = (source, control.tree, *(Path(each) for each in (control.sampling_file, sampling) if each))
+    return Job(lambda: analyse(tree, **settings), by_regimes, inputs, control.outputs, control.overwrite)
 
 
 def _flag(name: str) -> str:
@@ -224,4 +236,6 @@ def _sampling(text: str | None, richness: int | None) -> Sampling | None:
     try:
         return float(text)
     except ValueError:
+        if not Path(text).expanduser().exists():
+            raise InputError(f"--sampling {text} is neither a fraction, such as 0.5, nor a file.") from None
         return read_sampling(text)

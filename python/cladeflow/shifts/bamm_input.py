@@ -56,6 +56,7 @@ class Control:
     outputs: tuple[Path, ...]
     overwrite: bool
     notes: tuple[str, ...]
+    sampling_file: Path | None = None
 
 
 def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
@@ -121,9 +122,10 @@ def read_sampling(path: PathLike) -> CladeSampling:
 
 
 def is_control_file(path: PathLike) -> bool:
-    """Whether the first line that is not a comment is a setting, as no tree file's is."""
-    first = next((line for _, line in _lines(path) if not line.startswith("#")), "")
-    return re.match(r"\w+\s*=|(?:modeltype|treefile)\b", first) is not None
+    """Whether it opens with a setting, as no tree file does, or has a line with one of BAMM's main keys."""
+    lines = [line for _, line in _lines(path) if not line.startswith("#")] or [""]
+    opens = re.match(r"\w+\s*=|(?:modeltype|treefile)\b", lines[0]) is not None
+    return opens or any(line.startswith(("modeltype", "treefile")) and "=" in line[:40] for line in lines)
 
 
 class _Settings:
@@ -213,9 +215,9 @@ def read_control(path: PathLike) -> Control:
     names = settings.text("eventDataOutfile", events), settings.text("mcmcOutfile", trace), tree
     outputs = tuple(Path(f"{prefix}_{name}" if prefix else name) for name in names)
     options = {name: value for name, value in options.items() if value is not None}
-    return Control(
-        settings.file("treefile"), options, outputs, settings.flag("overwrite", False), _notes(settings)
-    )
+    sampling_file = settings.file("sampleProbsFilename") if "sampleProbsFilename" in settings.used else None
+    overwrite = settings.flag("overwrite", False)
+    return Control(settings.file("treefile"), options, outputs, overwrite, _notes(settings), sampling_file)
 
 
 def _sampling(settings: _Settings) -> float | CladeSampling | None:
