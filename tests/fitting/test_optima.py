@@ -150,8 +150,8 @@ def test_the_unit_of_time_changes_only_the_scale(unit, bisse, small, small_fit):
     )
 
 
-def test_a_refit_agrees_with_a_whole_fit(bisse, small_fit):
-    other = cf.simulate(small_fit.process, tips=300, seed=8)
+def test_a_refit_agrees_with_a_whole_fit(bisse, small, small_fit):
+    other = cf.simulate(small.process, tips=300, seed=8)
     whole, quick = (
         cf.fit(bisse, other.tree, other.traits, seed=1),
         small_fit.refit(other.tree, other.tip_data),
