@@ -6,7 +6,7 @@ use super::grid::Buckets;
 use super::polynomials::Expansions;
 use super::series::{Generator, Series, Stop};
 use super::structure::Slot;
-use super::survival::{Segment, SurvivalTables, TABLE_LIMIT, check_size};
+use super::survival::{Purpose, Segment, SurvivalTables, TABLE_LIMIT, check_size};
 use super::transfers::Transfers;
 use super::{Accuracy, Grid, Structure, Survival};
 use crate::error::Result;
@@ -62,7 +62,7 @@ pub struct Flow<'a, S: Space> {
     pub space: S,
     pub survival: Survival<'a, S>,
     /// Only with fossils.
-    pub complement: Option<Survival<'a, S>>,
+    pub(super) complement: Option<Survival<'a, S>>,
     pub(super) cells: Vec<Cell>,
     pub(super) sources: Vec<Source>,
     pub(super) tables: CellTables<S::Lanes>,
@@ -110,7 +110,7 @@ pub(super) const TIP_SUMS: usize = 4;
 /// Derivatives for all the numbers of a flow.
 pub struct FlowGradient<S: Space> {
     pub survival: SurvivalTables<S>,
-    pub complement: Option<SurvivalTables<S>>,
+    pub(super) complement: Option<SurvivalTables<S>>,
     pub cells: CellTables<S::Lanes>,
     /// With matrices: several sums for each vector of `cells.tips`.
     pub tip_sums: Vec<S::Lanes>,
@@ -146,9 +146,15 @@ impl<'a, S: Space> Flow<'a, S> {
         workers: &Workers,
     ) -> Result<Self> {
         let per_step = accuracy.shared_by(20.0 * grid.edges.max(1000) as f64);
-        let solve = |structure| Survival::solve(space, structure, process, grid.horizon, per_step, workers);
-        let (survival, complement) =
-            (solve(structure)?, structure.complement.as_deref().map(solve).transpose()?);
+        let solve = |structure, purpose: Purpose<S>| {
+            Survival::solve(space, (structure, process), grid.horizon, per_step, purpose, workers)
+        };
+        let survival = solve(structure, Purpose::Flow)?;
+        let complement = structure
+            .complement
+            .as_deref()
+            .map(|own| solve(own, Purpose::ComplementOf(&survival)))
+            .transpose()?;
         let crossings = grid.total_length / grid.horizon * survival.segments.len() as f64;
         let cells = survival.segments.len() + grid.cells_below(grid.horizon) as usize;
         let with_matrices =

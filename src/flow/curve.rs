@@ -1,5 +1,6 @@
 //! The survival probability as plain polynomials, for those who need it without a tree.
 
+use super::survival::Purpose;
 use super::{Accuracy, Structure, Survival};
 use crate::error::Result;
 use crate::process::Process;
@@ -39,12 +40,12 @@ impl Kernel for Curve<'_> {
 
     fn run<S: Space>(&self, space: S) -> Self::Output {
         let accuracy = Accuracy { tolerance: 1e-12, ..Accuracy::default() };
-        let survival = Survival::solve_keeping(
+        let survival = Survival::solve(
             space,
             (&self.structure, self.process),
             self.horizon,
             accuracy,
-            false,
+            Purpose::Curve,
             self.workers,
         )?;
         let segments = survival.segments.iter().filter(|segment| segment.pulse.is_none());

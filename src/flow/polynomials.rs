@@ -80,7 +80,8 @@ impl<'a, S: Space> Flow<'a, S> {
             self.expansions.bundles.push(expansion);
             if index % 64 == 63 || !S::SMALL {
                 workers.check()?;
-                check_size::<S>(self.expansions.terms.len() * Bundle::<S>::SIZE)?;
+                let Expansions { generators, terms, .. } = &self.expansions;
+                check_size::<Bundle<S>>(generators.len() + terms.len())?;
             }
         }
         Ok(())
@@ -107,6 +108,7 @@ impl<'a, S: Space> Flow<'a, S> {
         }
         // The whole cell took all terms, since an edge may cross many cells. Fewer do for its two ends.
         let size = needed * bundle.square();
+        // The fall was listed first, so any zeros that it lacks go in front of the rise.
         if let Some(lack) = size.checked_sub(ranges[1].len()).filter(|&lack| lack > 0) {
             terms.splice(ranges[1].end..ranges[1].end, std::iter::repeat_n(bundle.zero(), lack));
             ranges[0].start += lack;

@@ -59,8 +59,11 @@ impl<S: Space> Survival<'_, S> {
             return usize::MAX;
         }
         let size = |vector: &[S::Lanes]| largest_magnitude(vector).to_f64();
-        let slots = step.rates.chunks_exact(lanes).skip(structure.index(self.space, Slot::Birth));
-        let splits: f64 = slots.take(1 + structure.pair_slots).map(size).sum();
+        let first = structure.index(self.space, Slot::Birth) * lanes;
+        let powers = step.rates.chunks_exact(structure.size(self.space));
+        let slots =
+            powers.flat_map(|slots| slots[first..].chunks_exact(lanes).take(1 + structure.pair_slots));
+        let splits: f64 = slots.map(size).sum();
         // A term can be 0 where its derivative is not, as when no lineage dies.
         let (mut last, mut sensitivity) = (0, 1.0);
         for (power, term) in step.terms.chunks_exact(lanes).enumerate() {

@@ -189,6 +189,7 @@ pub enum Slot {
     Band(usize),
     Birth,
     Pair(usize),
+    /// In a complement, deaths.
     Fossil,
 }
 

@@ -58,25 +58,22 @@ pub struct Survival<'a, S: Space> {
     pub tables: SurvivalTables<S>,
 }
 
-impl<'a, S: Space> Survival<'a, S> {
-    pub fn solve(
-        space: S,
-        structure: &'a Structure,
-        process: &'a Process,
-        horizon: f64,
-        accuracy: Accuracy,
-        workers: &Workers,
-    ) -> Result<Self> {
-        Self::solve_keeping(space, (structure, process), horizon, accuracy, true, workers)
-    }
+/// What a [`Survival`] is solved for.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'s, S: Space> {
+    Flow,
+    /// Without the generators, which take most of the room.
+    Curve,
+    ComplementOf(&'s Survival<'s, S>),
+}
 
-    /// Only a flow needs the generators, which take most of the room.
-    pub(super) fn solve_keeping(
+impl<'a, S: Space> Survival<'a, S> {
+    pub(super) fn solve(
         space: S,
         (structure, process): (&'a Structure, &'a Process),
         horizon: f64,
         accuracy: Accuracy,
-        generators: bool,
+        purpose: Purpose<S>,
         workers: &Workers,
     ) -> Result<Self> {
         let constants = process.constants.iter().map(|&constant| constant.into()).collect();
@@ -85,7 +82,7 @@ impl<'a, S: Space> Survival<'a, S> {
         let mut survival =
             Self { space, structure, process, epochs: Vec::new(), segments: Vec::with_capacity(32), tables };
         survival.arrange_rates(horizon)?;
-        vectorized!(space, { survival.integrate(horizon, accuracy, generators, workers) })?;
+        vectorized!(space, { survival.integrate(horizon, accuracy, purpose, workers) })?;
         Ok(survival)
     }
 
@@ -209,7 +206,7 @@ impl<'a, S: Space> Survival<'a, S> {
         &mut self,
         horizon: f64,
         accuracy: Accuracy,
-        generators: bool,
+        purpose: Purpose<S>,
         workers: &Workers,
     ) -> Result<()> {
         let (space, layout) = (self.space, &*self.structure.layout);
@@ -256,6 +253,9 @@ impl<'a, S: Space> Survival<'a, S> {
                 pulse += 1;
                 continue;
             }
+            if let Purpose::ComplementOf(original) = purpose {
+                original.overrule(start, &mut survival);
+            }
             let knot = next_pulse.min(next_epoch).min(horizon);
             let steps_left = ((knot - start) / width).ceil();
             segment.end = if steps_left <= 1.0 { knot } else { start + (knot - start) / steps_left };
@@ -269,7 +269,7 @@ impl<'a, S: Space> Survival<'a, S> {
             evaluate(&step.terms, space.of(1.0), &mut sum);
             segment.generator = Generator { start: self.tables.generators.len(), ..step.shape };
             segment.norm = self.append_generator(&step);
-            if !generators {
+            if let Purpose::Curve = purpose {
                 self.tables.generators.clear();
             }
             let excess = self.excess(&step.terms, &sum, accuracy);
@@ -312,10 +312,7 @@ impl<'a, S: Space> Survival<'a, S> {
             let relative = |value: S::Real| (value * factor).to_f64().abs();
             let error = relative(last[width + state]).max(0.2 * relative(last[state]));
             if error != 0.0 {
-                // A complement near 1 grows away from it, so the digits of the difference matter later.
-                let rest = (1.0 - sum.to_f64()).max(1e-7);
-                let size = if self.structure.is_complement && rest < 0.5 { rest.into() } else { sum };
-                let ratio = error / (relative(size) + relative(floor.into()));
+                let ratio = error / (relative(sum) + relative(floor.into()));
                 excess = if ratio.is_nan() { f64::INFINITY } else { excess.max(ratio) };
             }
         }

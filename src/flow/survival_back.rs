@@ -1,6 +1,7 @@
 //! The derivatives for the numbers of a process that those for its survival imply.
 
 use super::survival::{Survival, SurvivalTables};
+use super::{Flow, FlowGradient};
 use crate::process::Process;
 use crate::vector::algebra::add;
 use crate::vector::{Real, Space, entries, vectorized};
@@ -17,6 +18,18 @@ impl<S: Space> SurvivalTables<S> {
     }
 }
 
+impl<S: Space> Flow<'_, S> {
+    /// After `fill_back`.
+    pub fn process_bar(&self, mut bar: FlowGradient<S>) -> Process {
+        let mut gradient = self.survival.process.zeroed();
+        if let Some((complement, complement_bar)) = self.complement.as_ref().zip(bar.complement) {
+            complement.back(complement_bar, Some((&self.survival, &mut bar.survival)), &mut gradient);
+        }
+        self.survival.back(bar.survival, None, &mut gradient);
+        gradient
+    }
+}
+
 impl<S: Space> Survival<'_, S> {
     pub fn blank_gradient(&self) -> SurvivalTables<S> {
         let blank = |table: &Vec<S::Lanes>| vec![self.space.zero(); table.len()];
@@ -28,8 +41,13 @@ impl<S: Space> Survival<'_, S> {
         }
     }
 
-    /// Runs the solution backwards, and adds to `gradient`.
-    pub fn back(&self, mut bar: SurvivalTables<S>, gradient: &mut Process) {
+    /// Runs the solution backwards, and adds to `gradient`. A complement also adds to its original's derivatives.
+    fn back(
+        &self,
+        mut bar: SurvivalTables<S>,
+        mut original: Option<(&Self, &mut SurvivalTables<S>)>,
+        gradient: &mut Process,
+    ) {
         let (space, layout) = (self.space, &*self.structure.layout);
         let mut survival_bar = space.zeros(1);
         let (mut step, mut step_bar) = (self.new_step(), self.new_step());
@@ -48,6 +66,9 @@ impl<S: Space> Survival<'_, S> {
                         &mut step,
                     );
                     self.expand_back(segment, (&step, &mut step_bar), &mut survival_bar, &mut bar);
+                    if let Some((original, original_bar)) = &mut original {
+                        original.overrule_back(segment.start, &mut survival_bar, original_bar);
+                    }
                 }
             }
         });

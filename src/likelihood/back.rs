@@ -186,9 +186,11 @@ impl<'a, S: Space> Returner<'a, S> {
                 match batch.action {
                     Action::Join => {
                         let rates = class.split_rates(spot, &mut self.rates);
-                        Join::at(space, &survival.structure.pairs, rates, arrived, index)
-                            .with(&survival.structure.packed)
-                            .back(out_bar, [lineage_bar, space.vector_mut(right_bar, index)], rates_bar);
+                        Join::at(space, rates, arrived, index).with_changes(survival.structure).back(
+                            out_bar,
+                            [lineage_bar, space.vector_mut(right_bar, index)],
+                            rates_bar,
+                        );
                         survival.event_rates_back(
                             class.flow.epoch(spot.cell),
                             spot.age,

@@ -95,11 +95,7 @@ impl<S: Space> Class<'_, S> {
         }
         add(&mut bar.tips, &self.flow.fill_back(&mut bar.flow));
         self.tips.listed_back(&bar.tips, &mut bar.flow.survival.constants);
-        let mut gradient = survival.process.zeroed();
-        survival.back(bar.flow.survival, &mut gradient);
-        if let Some((complement, bar)) = self.flow.complement.as_ref().zip(bar.flow.complement) {
-            complement.back(bar, &mut gradient);
-        }
+        let mut gradient = self.flow.process_bar(bar.flow);
         origin.inspect(|origin| origin.add_rates_bar(&mut gradient));
         gradient
     }

@@ -1,7 +1,7 @@
 //! What happens to vectors at a node: the join of two daughters, and the taking of a fossil.
 
 use super::evaluation::{Class, ClassGradient};
-use crate::flow::PackedSplit;
+use crate::flow::{PackedSplit, Structure};
 use crate::vector::algebra::{add_scaled, dot};
 use crate::vector::{Lanes, Space, entries, entries_mut};
 
@@ -17,22 +17,17 @@ pub struct Join<'a, S: Space> {
 }
 
 impl<'a, S: Space> Join<'a, S> {
-    /// The join of one vector of each list.
+    /// The join of one vector of each list, by splits that keep the state.
     #[inline(always)]
-    pub fn at(
-        space: S,
-        pairs: &'a [(usize, usize)],
-        rates: &'a [S::Lanes],
-        daughters: [&'a [S::Lanes]; 2],
-        index: usize,
-    ) -> Self {
+    pub fn at(space: S, rates: &'a [S::Lanes], daughters: [&'a [S::Lanes]; 2], index: usize) -> Self {
         let (left, right) = (space.vector(daughters[0], index), space.vector(daughters[1], index));
-        Self { space, pairs, packed: &[], rates, left, right }
+        Self { space, pairs: &[], packed: &[], rates, left, right }
     }
 
+    /// The same with the splits that change it too.
     #[inline(always)]
-    pub fn with(self, packed: &'a [PackedSplit]) -> Self {
-        Self { packed: if S::SMALL { &[] } else { packed }, ..self }
+    pub fn with_changes(self, structure: &'a Structure) -> Self {
+        Self { pairs: &structure.pairs, packed: if S::SMALL { &[] } else { &structure.packed }, ..self }
     }
 
     /// The likelihood of both daughters, if they start in a pair of states in either order.

@@ -19,6 +19,7 @@ impl<'a> Evaluation<'a> {
         }
         // The likelihood is a polynomial in the floor, with no negative coefficient. So if a far higher
         // floor changes nothing, neither does the lower one, nor the underflow that it covers.
+        // Marginals and histories need only the value: the floor's share of it is the chance that it alters them.
         let want = if self.want == Want::Marginals { Want::Value } else { self.want };
         let higher = instructions.run(states, &Self { floor: 1e-120, want, ..self.clone() })?;
         if let Some(higher) = higher.filter(|higher| higher.value.is_finite()) {

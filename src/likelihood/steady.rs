@@ -63,7 +63,7 @@ impl<'a, S: Space> SteadySplits<'a, S> {
         }
         let births = bundle.vector(&self.rates, 0);
         for index in 0..count {
-            Join::at(bundle, &[], births, daughters, index).apply(bundle.vector_mut(out, index));
+            Join::at(bundle, births, daughters, index).apply(bundle.vector_mut(out, index));
         }
     }
 
@@ -100,7 +100,7 @@ impl<'a, S: Space> SteadySplits<'a, S> {
         let (births, mut births_bar) = (bundle.vector(&self.rates, 0), Room::<_>::new(bundle, 1));
         for index in 0..count {
             let daughters_bar = [bundle.vector_mut(left_bar, index), bundle.vector_mut(right_bar, index)];
-            Join::at(bundle, &[], births, daughters, index).back(
+            Join::at(bundle, births, daughters, index).back(
                 bundle.vector(out_bar, index),
                 daughters_bar,
                 &mut births_bar,

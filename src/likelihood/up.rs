@@ -51,7 +51,7 @@ impl<S: Space> Class<'_, S> {
                         |index, out| {
                             smallest[0] = smallest[0].smaller_unless_zero(arrived[0][index]);
                             smallest[1] = smallest[1].smaller_unless_zero(arrived[1][index]);
-                            Join::at(bundle, &[], births, arrived, index).apply(out);
+                            Join::at(bundle, births, arrived, index).apply(out);
                         },
                     );
                     if !flow.keeps_bundles(&smallest) {
@@ -143,7 +143,7 @@ impl<S: Space> Class<'_, S> {
         (messages, room): (&[S::Lanes], &mut [S::Lanes]),
         made: &mut [Packed<S>],
     ) {
-        let (space, pairs) = (self.flow.space, &self.flow.survival.structure.pairs[..]);
+        let (space, structure) = (self.flow.space, self.flow.survival.structure);
         let arrived = carrier.arrived.sides(carrier.batch);
         if let Some(splits) = self.splits.as_ref().filter(|_| carrier.batch.action == Action::Join) {
             return splits.apply(arrived, made);
@@ -153,11 +153,9 @@ impl<S: Space> Class<'_, S> {
         for index in 0..carrier.batch.tasks.len() {
             let (out, lineage) = (space.vector_mut(made, index), space.vector(arrived[0], index));
             match carrier.batch.action {
-                Action::Join => {
-                    Join::at(space, pairs, self.split_rates(carrier.spot(index), room), arrived, index)
-                        .with(&self.flow.survival.structure.packed)
-                        .apply(out)
-                }
+                Action::Join => Join::at(space, self.split_rates(carrier.spot(index), room), arrived, index)
+                    .with_changes(structure)
+                    .apply(out),
                 Action::Pass => out.copy_from_slice(lineage),
                 Action::Import => out.copy_from_slice(space.vector(messages, carrier.subject(index))),
                 Action::Tip => self.tips.living(carrier.subject(index), out),

@@ -9,13 +9,13 @@ from kernel import gradient_faults, value_faults
 from plain.scenarios import scenario
 
 
-def closed_form(tree, birth, death, fossil_rate):
-    """Stadler (2010) in 90 digits, with all living species sampled and no sampled ancestor recorded."""
+def closed_form(tree, birth, death, fossil_rate, unsampled=0, since=0):
+    """Stadler (2010) in 90 digits, with no sampled ancestor recorded. Fossils are taken from `since` on."""
     with localcontext(prec=90):
         net = birth - death - fossil_rate
         c1 = (net**2 + 4 * birth * fossil_rate).sqrt()
-        c2 = (2 * birth - net) / c1
-        ages = [Decimal(float(age)) for age in tree.ages]
+        c2 = (2 * birth * (1 - unsampled) - net) / c1
+        ages = [Decimal(float(age)) - since for age in tree.ages]
         decays = [(-c1 * age).exp() for age in ages]
         mixes = [decay * (1 - c2) + 1 + c2 for decay in decays]
         flows = [(4 * decay / mix**2).ln() for decay, mix in zip(decays, mixes, strict=True)]
@@ -41,7 +41,7 @@ def likelihood():
     return cf.Likelihood(model, ladder(), root=cf.Root("equal", "none"))
 
 
-@pytest.mark.parametrize("fossil_rate", [1e-9, 0.01, 10.0, 300.0])
+@pytest.mark.parametrize("fossil_rate", [1e-18, 1e-9, 0.01, 10.0, 300.0])
 @pytest.mark.parametrize("death", [0.3, 1e-3, 1e-6, 1e-12, 1e-30])
 def test_the_chance_of_no_sample_keeps_its_digits(death, fossil_rate):
     rates = np.array([0.4, death, fossil_rate])
@@ -58,6 +58,18 @@ def test_the_chance_of_no_sample_keeps_its_digits(death, fossil_rate):
 
 def test_a_fossil_is_impossible_where_every_lineage_is_sampled():
     assert likelihood()([0.4, 0.0, 1.0]) == -np.inf
+
+
+@pytest.mark.parametrize(("birth", "death"), [("0.5", "0.001"), ("1.3", "0.2")])
+def test_a_long_time_without_samples_changes_nothing(birth, death):
+    """The chance of no sample is then 1, from which any error grows as fast as the clade does."""
+    tree = cf.Tree.from_arrays([3, 3, 4, 4, -1], ages=[68, 70, 72, 75, 80.0])
+    fossil_rate = cf.Steps([0, 66], [0, 0.5])
+    process = cf.Process(["x"], birth=float(birth), death=float(death), sampling=0, fossil_rate=fossil_rate)
+    expected = closed_form(tree, *map(Decimal, (birth, death, "0.5")), unsampled=1, since=66)
+    assert cf.loglik(process, tree, root=cf.Root("equal", "none")) == pytest.approx(
+        float(expected), abs=1e-6, rel=0
+    )
 
 
 @pytest.mark.parametrize("feature", ["cladogenesis", "linear", "pulses", "clades", "ancestors"])
