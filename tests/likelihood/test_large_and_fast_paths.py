@@ -138,7 +138,7 @@ def test_edges_along_which_the_whole_vector_underflows(states):
 
 def test_negligible_entries_change_nothing_where_jumps_start_from_a_rate_of_0():
     states, tree = list(map(str, range(12))), cf.Tree.from_newick("((a:0.5,b:0.5):1,c:1.5);")
-    rate = cf.Linear([0, 2], [0.0, 3.0])
+    rate = cf.Linear([0, 0.3, 2], [0.0, 0.0, 3.0])
     splits = [(state, state, states[min(place + 1, 11)], rate) for place, state in enumerate(states)]
     process = cf.Process(states, cladogenesis=splits, death=0.3, transitions=0.01, sampling=0.6)
     data = (process.formula, tree.parents, tree.ages, 3, np.array([4, 5, 6]), np.eye(12), [False] * 12)
