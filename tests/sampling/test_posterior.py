@@ -119,7 +119,7 @@ def test_a_set_of_trees_is_pooled_evenly_and_a_bad_tree_costs_only_itself(simula
     assert medians[0] / medians[2] == pytest.approx(3, rel=0.05)
     assert pooled.draws.groupby("tree").size().nunique() == 1
     assert pooled.intervals().loc["birth", "lower"] < medians[2] < pooled.params["birth"] < medians[0]
-    assert "Tree 1 failed" in repr(pooled)
+    assert "Tree 1 failed" in repr(pooled) and not pooled.converged
     pooled.save(tmp_path / "set")
     assert cf.load(tmp_path / "set").to_dict() == pooled.to_dict()
 

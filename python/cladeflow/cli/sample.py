@@ -67,7 +67,8 @@ def command(
     else:
         wording.echo(result.text(derive, level))
     if not result.converged:
-        click.echo("The chains did not converge. Raise --max-steps; a --checkpoint keeps the work.", err=True)
+        advice = "The chains did not converge. Raise --max-steps; a --checkpoint keeps the work."
+        click.echo("Some trees failed." if getattr(result, "failures", ()) else advice, err=True)
         click.get_current_context().exit(options.NOT_CONVERGED)
 
 

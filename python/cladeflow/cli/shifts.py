@@ -202,7 +202,11 @@ def _new_job(
     for note in tree.notes():
         click.echo(note, err=True)
     analyse: Callable[..., Any] = sample_regimes if by_regimes else rate_shifts
-    inputs = (source, control.tree, *(Path(each) for each in (control.sampling_file, sampling) if each))
+    inputs = (
+        source,
+        control.tree,
+        *(Path(each).expanduser() for each in (control.sampling_file, sampling) if each),
+    )
     return Job(lambda: analyse(tree, **settings), by_regimes, inputs, control.outputs, control.overwrite)
 
 

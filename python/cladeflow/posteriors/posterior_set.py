@@ -81,7 +81,8 @@ class PosteriorSet(Sampled, OverTrees):
 
     @property
     def converged(self) -> bool:
-        return not self.unconverged
+        """Whether every tree has chains that converged."""
+        return not (self.failures or self.unconverged)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -98,7 +99,7 @@ class PosteriorSet(Sampled, OverTrees):
         )
         if self.unconverged:
             return [title, f"NOT CONVERGED on the trees numbered {listed(map(str, self.unconverged))}"]
-        return [title, "Converged on every tree"]
+        return [title, f"Converged on every tree{' that did not fail' * bool(self.failures)}"]
 
     def _conventions(self) -> list[str]:
         return conventions(self._first.likelihood)
