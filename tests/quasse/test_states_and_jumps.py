@@ -140,6 +140,14 @@ def test_one_daughter_jumps_at_each_simulated_split():
     assert np.var(changes.sum(axis=1)) == pytest.approx(0.5, rel=0.1)
 
 
+def test_simulated_events_are_counted_by_discrete_state(grown):
+    counts = grown.events.set_index(["event", "state"])["in_tree"]
+    splits, states = grown.node_states[grown.tree.n_tips :].value_counts(), grown.node_states.to_numpy()
+    assert counts["speciation"].to_dict() == splits.to_dict()
+    gains = (states[:-1] == "b").sum() - (states[grown.tree.parents[:-1]] == "b").sum()
+    assert counts["transition", "a"] - counts["transition", "b"] == gains
+
+
 def test_the_null_frees_the_rates_of_both_traits(both, grown):
     assert both.null(1).names == ("birth", "death", "diffusion", "transition[a->b]", "transition[b->a]")
     assert "birth[B]" in both.null().names

@@ -164,8 +164,7 @@ class ContinuousSimulation(Simulation):
         import pandas as pd
 
         if self.tip_data.states:
-            states = pd.Categorical(shown := self.process.shown(True), list(dict.fromkeys(shown)))
-            return pd.Series(states[self.state_numbers.astype(int)], name="state").rename_axis("node")
+            return super().node_states
         return pd.Series(self.node_values, name="value").rename_axis("node")
 
     def __repr__(self) -> str:

@@ -111,7 +111,10 @@ class Simulation(Rebuilt, Saveable):
         tallies = self._sample.tallies() or self._simulator.core.tallied(self.seed, self.replicate).tallies()
         table[["total", "in_tree"]] = pd.DataFrame(tallies, dtype="Int64").reindex(columns=[0, 1])
         keys = ["event", "state", "to", "other"]
-        table = table[table["total"] > 0].groupby(keys, as_index=False, observed=True, dropna=False).sum()
+        # A step of a continuous trait leaves the discrete state beside it as it was.
+        is_step = (table["event"] == "transition") & (table["state"] == table["to"])
+        table = table[(table["total"] > 0) & ~is_step]
+        table = table.groupby(keys, as_index=False, observed=True, dropna=False).sum()
         return (
             table.assign(total=None).astype({"total": "Int64"}) if self._simulator.is_reconstructed else table
         )
@@ -145,11 +148,9 @@ class Simulation(Rebuilt, Saveable):
     def _named(self, pools: NDArray[Any]) -> pd.Categorical[str]:
         import pandas as pd
 
-        states = self.process.states
-        is_state = pools < len(states) * len(self.process.classes)
-        return pd.Categorical.from_codes(
-            np.where(is_state, pools.astype(int) % len(states), -1), pd.Index(states)
-        )
+        codes, names = pd.Index(self.process.shown(hidden=True)).factorize()
+        is_state = pools < len(codes) * len(self.process.classes)
+        return pd.Categorical.from_codes(np.where(is_state, codes[pools % len(codes)], -1), pd.Index(names))
 
     def _event_table(self) -> pd.DataFrame:
         import pandas as pd
