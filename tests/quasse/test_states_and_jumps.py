@@ -113,6 +113,32 @@ def test_jumps_of_no_variance_change_nothing_and_have_a_slope(model, truth, smal
     assert model.names in [each.names for each in jumping.simpler()]
 
 
+def test_a_likelihood_leaves_room_for_jumps_well_above_the_estimate():
+    model = cf.QuaSSE("constant", sampling=0.8, error=0.3, jumps=True, step=0.15)
+    sim = cf.simulate(model.process([1, 0.2, 0.05, 0.2]), tips=40, seed=1)
+    x, given = [1, 0.2, 0.05, 0.6], (sim.tip_data.values, 0.3, lambda _: 1, lambda _: 0.2, 0.05, 0, 0.8)
+    expected = continuous.quasse(sim.tree, *given, (-8, 8), 128, jump=0.6)
+    assert cf.Likelihood(model, sim.tree, sim.traits)(x) == pytest.approx(expected, abs=0.01)
+
+
+def test_a_fit_with_jumps_keeps_to_few_starts(small):
+    model = cf.QuaSSE("constant", sampling=0.8, error=0.25, jumps=True, step=0.5)
+    fit = cf.fit(model, small.tree, small.traits, seed=1, threads=1)
+    assert fit.at_bound
+    assert fit.starts == 8
+
+
+@pytest.mark.parametrize("step", [0.3, None])
+def test_a_grid_at_the_limit_is_checked_against_a_coarser_one(both, grown, monkeypatch, step):
+    model = both.with_family(step=step).fix(dict(list(BOTH.items())[1:]))
+    exact = cf.Likelihood(model.with_family(step=0.05), grown.tree, grown.traits)
+    grid = cf.Likelihood(model.with_family(step=0.3), grown.tree, grown.traits).model.gridding.fine
+    monkeypatch.setattr("cladeflow.models.grids.MAX_STATES", 2 * grid.size)
+    fit = cf.fit(model, grown.tree, grown.traits, starts=1, seed=1)
+    assert fit.model.gridding.fine.size == grid.size
+    assert 0 < abs(fit.loglik - exact(fit.x)) < fit.model.family.grid_error < 1
+
+
 def test_the_gradient_has_mean_zero_over_simulated_trees():
     options = {"discrete": "BiSSEness", "jumps": True, "reveal": [0.9, 0.7], "error": 0.6, "step": 0.45}
     model = cf.QuaSSE("linear", states=["a", "b"], sampling=[0.9, 0.6], **options).miscoding()
@@ -200,6 +226,12 @@ def test_columns_from_a_file_and_on_the_command_line(both, grown, tmp_path, monk
         (lambda *_: cf.QuaSSE(sampling=1, states=["a", "b"], rates="turnover"), "takes no rates"),
         (lambda *_: cf.QuaSSE(sampling=1, states=range(40), transitions="ordered"), "limit is 32"),
         (lambda *_: cf.QuaSSE(sampling=1, jumps=0.1), "jump_variance"),
+        (
+            lambda _, sim: cf.fit(
+                cf.QuaSSE(sampling=1, states=[*"abcde"], discrete="ClaSSE", jumps=True), sim.tree, sim.traits
+            ),
+            "kinds of speciation",
+        ),
         (lambda model, sim: cf.fit(model, sim.tree, sim.traits.select("value")), "a column for each"),
         (lambda model, sim: cf.fit(model, sim.tree, sim.traits, root=cf.Root({"c": 1})), "one of a, b"),
         (

@@ -47,7 +47,7 @@ def test_a_fit_beats_the_truth_on_a_grid_that_holds(line, grown, fit):
     assert 0 < fit.loglik - cf.loglik(line.process(LINE), grown.tree, grown.traits) < 7
     finest = cf.QuaSSE("linear", sampling=1, error=0.1, step=fit.model.gridding.fine.step / 2)
     assert fit.loglik == pytest.approx(cf.loglik(finest.process(fit.x), grown.tree, grown.traits), abs=0.01)
-    assert "a finer one changes" in repr(fit)
+    assert "another changes" in repr(fit)
 
 
 def test_the_origin_and_unit_of_the_trait_change_no_fit(grown, fit):

@@ -27,6 +27,7 @@ from .responses import Response
 from .steps import Lookup, Step
 
 _BIRTH, _DEATH = Response("birth"), Response("death")
+_MOST_SPLITS = 300_000
 ANY_GRID = Grid(-5.5, 5.5, 11)
 _CLASSES_ALONE = Discrete(depends={"birth": "both", "death": "both", "hidden_transition": "neither"})
 
@@ -122,6 +123,7 @@ class Diffusing(Family):
         def at(value: float, name: Name) -> Value:
             return curve(name)(value) if name.rate in ("birth", "death") else get(name)
 
+        self._check_size()
         local = [family.keywords(partial(at, value)) for value in self.grid.points.tolist()]
         states, motion = self.discrete_states, self.motion(get)
         names = {state: [f"{point}/{state}" if states[1:] else point for point in points] for state in states}
@@ -145,6 +147,17 @@ class Diffusing(Family):
         if self.jumps or "birth" not in keywords:
             keywords |= {"birth": None, "cladogenesis": _splits(local, names, motion.landings(self.grid))}
         return keywords
+
+    def _check_size(self) -> None:
+        """Each kind of speciation recurs at each point, for each length of jump and either daughter."""
+        rows = self.at_a_point.keywords(lambda _: 1.0).get("cladogenesis")
+        kinds = sum(len({left, right}) for _, left, right, _ in rows) if rows else len(self.discrete_states)
+        if (count := kinds * self.points * (2 * self.grid.longest_jump + 1)) > _MOST_SPLITS:
+            raise InputError(
+                f"On a grid with a step of {self.grid.step:.2g}, the model would have {count:,} kinds of "
+                f"speciation, and the limit is {_MOST_SPLITS:,}. Use fewer states, classes or events. "
+                "Except in a simulation, a wider step will also do."
+            )
 
     def independent(self) -> Self:
         discrete = self.discrete if self.labels == NO_TRAIT else self.discrete.independent()

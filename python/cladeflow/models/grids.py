@@ -105,6 +105,8 @@ class Demand(NamedTuple):
     jump: float = 0.0
     """The largest variance of a jump at speciation."""
     fits_jump: bool = False
+    jump_room: float = 0.25
+    """If so, the share of `Gridding.jump` to allow for at least, as for the interval of a small estimate."""
 
 
 class Origin(NamedTuple):
@@ -154,10 +156,7 @@ class Gridding:
         has_jumps = demand.fits_jump or demand.jump > 0
         diffusion, surprise = Motion.estimate(tree, data, has_jumps)
         splits = splits_per_length(tree)
-        jump, jumped = (
-            diffusion / splits,
-            demand.jump * splits * age,
-        )
+        jump, jumped = diffusion / splits, demand.jump * splits * age
         variance, margin = max(diffusion * age, demand.variance + jumped), _MARGIN + 0.5 * demand.refinements
         shares = np.minimum(tree.lengths[: tree.n_tips][known] / age, _ROOT_SHARE**2)
         reach = margin * np.sqrt(errors**2 + variance * shares + demand.jump)
@@ -176,8 +175,7 @@ class Gridding:
             )
         most = min(_MOST_POINTS[has_jumps], MAX_STATES // states)
         pairs = max(pairs if step else min(pairs, most // 3), 4)
-        # An estimate needs room above it for its interval.
-        largest = max(demand.jump, demand.fits_jump * jump / 4)
+        largest = max(demand.jump, demand.fits_jump * demand.jump_room * jump)
         longest = (JUMP_REACH + 0.5 * demand.refinements) * math.sqrt(largest)
         fine, wide = (Grid(float(lower), float(upper), count * pairs, longest) for count in (3, 2))
         tail = (
@@ -210,7 +208,7 @@ class Gridding:
     def rough(self) -> Gridding:
         """One wide grid, which is enough to find the optima."""
         grid = replace(
-            self.fine, size=math.ceil(self.fine.size / _ROUGH), jump_reach=0.7 * self.fine.jump_reach
+            self.fine, size=math.ceil(self.fine.size / _ROUGH), jump_reach=0.5 * self.fine.jump_reach
         )
         return replace(self, fine=grid, coarse=grid)
 

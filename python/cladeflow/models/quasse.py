@@ -197,8 +197,8 @@ class QuaSSE(Model):
         gridding = choose(demand._replace(fits_jump=model.fits_jump))
         if model.names and demand == NO_DEMAND:  # Parameters that are fixed may ask for more.
             starts = [each.start or 0.0 for each in model.with_family(gridding=gridding).parameters]
-            demand = model.demand(np.array(starts), tree.root_age)
-            gridding = choose(demand)
+            # With no estimate to go by, the jumps may be of any size that a posterior reaches.
+            gridding = choose(model.demand(np.array(starts), tree.root_age)._replace(jump_room=1.0))
         gridding = gridding.rough() if family.is_rough else gridding
         return model.with_family(gridding=gridding, grid=gridding.fine)
 
@@ -323,7 +323,7 @@ class QuaSSE(Model):
 
     def notes(self) -> list[str]:
         gridding, error = self.family.gridding, self.family.grid_error
-        checked = "" if error is None else f"; a finer one changes the log-likelihood by {error:.1g}"
+        checked = "" if error is None else f"; another changes the log-likelihood by {error:.1g}"
         return super().notes() + ([f"Grid: {gridding}{checked}"] if gridding else [])
 
 

@@ -7,18 +7,20 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from ..errors import OutOfRangeError
+from ..errors import InputError, OutOfRangeError
 from ..likelihood.likelihood import Likelihood
-from ..models.grids import SMALL_TREE
+from ..models.grids import RATIO, SMALL_TREE
 from ..models.model import Model
 from ..models.parameters import QUANTITIES
 from ..models.quasse import QuaSSE
 from ..models.shapes import Shape, Trend
 from ..models.steps import Vary
 from .search import Optimum, carried_over
-from .space import Problem, Units
+from .space import Array, Problem, Units
 
 _MOST_REFINEMENTS = 2
+_JUMP_SLACK = 10
+"""With jumps a refinement takes minutes, so an error up to this many tolerances gets only a note."""
 
 
 def grid_tolerance(tips: int) -> float:
@@ -76,13 +78,29 @@ def maximise_on_grids(
     if model.fits_jump:  # Its grid costs as much as the longest jump that it allows.
         model = model.with_family(demand=model.demand(optimum.summit.x, model.gridding.age))
         likelihood = likelihood.on(model=model)
+    allowed = grid_tolerance(likelihood.tree.n_tips) * (_JUMP_SLACK if model.family.jumps else 1)
     for remaining in range(_MOST_REFINEMENTS, -1, -1):
         optimum = carried_over(optimum, Problem.of(likelihood))
-        x = optimum.summit.x
-        finer = likelihood.on(model=model.refined(x))
-        error = abs(finer(x) - optimum.summit.loglik)
-        if error <= grid_tolerance(likelihood.tree.n_tips) or model.family.step or not remaining:
+        finer, value = _on_another_grid(likelihood, optimum.summit.x)
+        error = abs(value - optimum.summit.loglik)
+        if error <= allowed or finer is None or model.family.step or not remaining:
             break
         assert isinstance(finer.model, QuaSSE)
         likelihood, model = finer, finer.model
     return likelihood.on(model=model.with_family(grid_error=error)), optimum
+
+
+def _on_another_grid(likelihood: Likelihood, x: Array) -> tuple[Likelihood | None, float]:
+    """The likelihood on a finer and wider grid, and its value.
+
+    If the limits on size allow none, the value is that on a coarser grid, which overstates the error.
+    """
+    model = likelihood.model
+    assert isinstance(model, QuaSSE)
+    with suppress(InputError):
+        finer = likelihood.on(model=model.refined(x))
+        assert isinstance(finer.model, QuaSSE)
+        if finer.model.gridding.fine.step < model.gridding.fine.step:
+            return finer, finer(x)
+    step = model.gridding.fine.step * RATIO ** (1 + model.family.demand.refinements)
+    return None, likelihood.on(model=model.with_family(step=step))(x)

@@ -22,6 +22,8 @@ SAME = 0.01
 """Log-likelihoods this close count as one optimum."""
 _EXACT = 1e-9
 _WEAK_STARTS = 24
+_JUMP_STARTS = 8
+"""The most by default. The model without jumps has had a whole search, and its optimum is a start."""
 _RIVAL = 20
 """An optimum further below the best than this says little about how rugged the top is."""
 _LEADERS = 8
@@ -178,12 +180,15 @@ def _finished(
 
 def _least_starts(plan: Starts) -> int:
     size, likelihoods = len(plan.anchor), plan.space.problem.likelihoods
-    if size and any(
-        isinstance(each.model, QuaSSE) and (each.tree.n_tips > SMALL_TREE or each.model.fits_jump)
-        for each in likelihoods
-    ):
+    is_large = any(isinstance(each.model, QuaSSE) and each.tree.n_tips > SMALL_TREE for each in likelihoods)
+    if size and (is_large or _fits_jumps(plan)):
         return 4  # Each takes seconds, and more follow if they disagree.
     return 1 if size == 0 else 24 if plan.is_rugged else min(2 + size, 16)
+
+
+def _fits_jumps(plan: Starts) -> bool:
+    models = (each.model for each in plan.space.problem.likelihoods)
+    return any(isinstance(model, QuaSSE) and model.fits_jump for model in models)
 
 
 def _starts_needed(leaders: list[Summit], plan: Starts) -> int:
@@ -196,7 +201,8 @@ def _starts_needed(leaders: list[Summit], plan: Starts) -> int:
     # With hidden classes the best optimum often has a far smaller basin than that rule allows for.
     needed = 0 if optima == 1 else cap if plan.is_rugged else min(2 * optima**2 + 3 * optima + 2, cap)
     # An estimate on a bound marks weak data, which often have a second optimum.
-    return max(needed, _WEAK_STARTS) if len(best.x) > 2 and plan.space.side(best.x).any() else needed
+    needed = max(needed, _WEAK_STARTS) if len(best.x) > 2 and plan.space.side(best.x).any() else needed
+    return min(needed, _JUMP_STARTS) if _fits_jumps(plan) else needed
 
 
 def _verified(space: Space, summit: Summit) -> Summit:
