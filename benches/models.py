@@ -23,7 +23,7 @@ def small_trees():
     named, other = MODEL.values(X), TipData.from_codes(np.arange(100) % 2, MODEL.labels)
     report("lik(array)", 1e6 * seconds(lambda: lik(X)), "µs")
     report("lik(dict)", 1e6 * seconds(lambda: lik(named)), "µs")
-    report("The core alone", 1e6 * seconds(lambda: lik.parts[0][1].value(X, 1)), "µs")
+    report("The core alone", 1e6 * seconds(lambda: lik.core.value(X, 1)), "µs")
     report("The same model on other traits", 1e6 * seconds(lambda: lik.on(traits=other)), "µs")
     report(
         "cf.loglik of a new process",

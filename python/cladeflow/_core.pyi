@@ -170,6 +170,8 @@ class Sample:
     ) -> tuple[NDArray[np.uint32], NDArray[np.float64], NDArray[np.uint32], NDArray[np.uint32]] | None: ...
 
 class Part:
+    @staticmethod
+    def extrapolated(parts: list[Part], gain: float, widest_gap: float) -> Part: ...
     def value(self, x: ArrayLike, threads: int) -> float: ...
     def value_and_gradient(self, x: ArrayLike, threads: int) -> tuple[float, NDArray[np.float64]]: ...
 
@@ -217,7 +219,7 @@ def instruction_sets() -> list[str]: ...
 class Landscape:
     def __new__(
         cls,
-        terms: Sequence[tuple[float, Part, list[int]]],
+        terms: Sequence[tuple[Part, list[int]]],
         constants: list[float],
         axes: list[tuple[float, float, float, float, int | None]],
         fences: list[tuple[float, list[float]]],

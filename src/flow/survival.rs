@@ -335,8 +335,8 @@ pub fn check_size<S: Space>(lanes: usize) -> Result<()> {
         return Ok(());
     }
     Err(Error::OutOfRange(
-        "These rates need more memory than the limit allows. Use fewer states or epochs, or check that \
-         the rates are in the time unit of the tree."
+        "These rates need more memory than the limit allows. Use fewer states or epochs, or a wider \
+         step for a continuous trait, or check that the rates are in the time unit of the tree."
             .into(),
     ))
 }

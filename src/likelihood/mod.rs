@@ -9,6 +9,7 @@ mod carrier;
 mod carrier_back;
 mod equilibrium;
 mod evaluation;
+mod extrapolation;
 mod nodes;
 mod objective;
 mod one_state;
@@ -27,6 +28,7 @@ mod up;
 use std::sync::Arc;
 
 pub use brownian::{Brownian, Lineage, Normal};
+pub use extrapolation::Extrapolation;
 pub use objective::{Objective, Part};
 pub use root::{Condition, Root, Weights};
 pub use solution::{Reader, Role, Solution};

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use numpy::{AllowTypeChange, IntoPyArray, PyArray1, PyArrayLike1};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::runtime::compute;
-use crate::likelihood::Part;
+use crate::likelihood::{Extrapolation, Part};
 
 pub type Column<'py, T> = PyArrayLike1<'py, T, AllowTypeChange>;
 
@@ -20,6 +21,17 @@ pub struct PyPart(pub Arc<dyn Part>);
 
 #[pymethods]
 impl PyPart {
+    #[staticmethod]
+    fn extrapolated(parts: Vec<PyRef<'_, Self>>, gain: f64, widest_gap: f64) -> PyResult<Self> {
+        if ![3, 5].contains(&parts.len()) {
+            return Err(PyValueError::new_err(
+                "the exact motion comes with two parts for each of one or two grids",
+            ));
+        }
+        let parts = parts.iter().map(|part| part.0.clone()).collect();
+        Ok(Self(Arc::new(Extrapolation { parts, gain, widest_gap })))
+    }
+
     fn value(&self, py: Python<'_>, x: Column<f64>, threads: usize) -> PyResult<f64> {
         let x = copied(&x);
         compute(py, threads, |workers| self.0.value(&x, workers))

@@ -41,18 +41,17 @@ impl Landscape {
 impl Landscape {
     #[new]
     fn new(
-        terms: Vec<(f64, PyRef<'_, PyPart>, Vec<usize>)>,
+        terms: Vec<(PyRef<'_, PyPart>, Vec<usize>)>,
         constants: Vec<f64>,
         axes: Vec<(f64, f64, f64, f64, Option<usize>)>,
         fences: Vec<(f64, Vec<f64>)>,
     ) -> PyResult<Self> {
         let places = axes.len() + constants.len();
-        require(terms.iter().flat_map(|term| &term.2).all(|&slot| slot < places))?;
+        require(terms.iter().flat_map(|term| &term.1).all(|&slot| slot < places))?;
         require(
             axes.iter().filter_map(|axis| axis.4).all(|top| axes.get(top).is_some_and(|top| top.4.is_none())),
         )?;
-        let terms =
-            terms.into_iter().map(|(weight, part, slots)| Term { weight, likelihood: part.0.clone(), slots });
+        let terms = terms.into_iter().map(|(part, slots)| Term { likelihood: part.0.clone(), slots });
         let axis = |(origin, scale, lower, upper, below)| Axis { origin, scale, lower, upper, below };
         require(fences.iter().all(|fence| fence.1.len() == axes.len()))?;
         let mut coordinates = Coordinates::new(axes.into_iter().map(axis).collect());

@@ -1,6 +1,6 @@
-//! The function that a search maximises: a weighted sum of likelihoods, each reading some of the parameters.
+//! The function that a search maximises: a sum of likelihoods, each reading some of the parameters.
 //!
-//! One mechanism so serves extrapolation over grids, joint fits of clades, and models nested by ties.
+//! One mechanism so serves joint fits of clades, and models nested by ties.
 
 use std::sync::Arc;
 
@@ -9,7 +9,6 @@ use crate::likelihood::Part;
 use crate::workers::Workers;
 
 pub struct Term {
-    pub weight: f64,
     pub likelihood: Arc<dyn Part>,
     /// For each parameter of the likelihood, its place among the search's parameters and then the constants.
     pub slots: Vec<usize>,
@@ -29,14 +28,14 @@ impl Sum {
             gradient.fill(0.0);
         }
         let mut total = 0.0;
-        for Term { weight, likelihood, slots } in &self.terms {
+        for Term { likelihood, slots } in &self.terms {
             let own: Vec<f64> = slots.iter().map(read).collect();
             let value = match gradient.as_deref_mut() {
                 None => likelihood.value(&own, workers)?,
                 Some(gradient) => {
                     let (value, slopes) = likelihood.value_and_gradient(&own, workers)?;
                     for (&slot, slope) in slots.iter().zip(slopes).filter(|(slot, _)| **slot < x.len()) {
-                        gradient[slot] += weight * slope;
+                        gradient[slot] += slope;
                     }
                     value
                 }
@@ -44,7 +43,7 @@ impl Sum {
             if !value.is_finite() {
                 return Ok(f64::NEG_INFINITY);
             }
-            total += weight * value;
+            total += value;
         }
         Ok(total)
     }

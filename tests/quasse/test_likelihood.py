@@ -175,3 +175,17 @@ def test_the_gradient_has_mean_zero_over_simulated_trees(truth):
         gradients.append(likelihood.value_and_grad(truth)[1])
     scores = np.mean(gradients, axis=0) / np.std(gradients, axis=0) * len(gradients) ** 0.5
     assert np.abs(scores).max() < 3.3
+
+
+def test_grids_that_cannot_follow_the_rates_give_a_search_nothing_to_climb(small):
+    """A trait that hardly moves has one value on the whole tree, so no slope can do better than none."""
+    values = np.random.default_rng(1).normal(0, 0.3, small.tree.n_tips)
+    traits = dict(zip(small.tree.tip_names, values, strict=True))
+    model = cf.QuaSSE("linear", sampling=0.8, error=0.3, step=0.4).fix({"death": 0.2, "diffusion": 1e-5})
+    likelihood = cf.Likelihood(model, small.tree, traits, threads=1)
+    level = max(likelihood([birth, 0]) for birth in np.linspace(0.3, 3, 28))
+    steep = [np.array([birth, slope], float) for birth in (1, 3, 10) for slope in (-30, -10, -3, 3, 10, 30)]
+    assert max(map(likelihood, steep)) < level + 1.5
+    for x in steep[2:4]:
+        differences = [(likelihood(x + step) - likelihood(x - step)) / 2e-4 for step in 1e-4 * np.eye(2)]
+        assert likelihood.value_and_grad(x)[1] == pytest.approx(differences, rel=1e-3, abs=1e-3)

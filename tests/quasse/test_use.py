@@ -159,3 +159,12 @@ def test_exact_tips_with_no_time_between_them_are_refused():
 def test_a_saved_fit_still_gives_its_likelihood(name):
     fit = cf.load(Path(__file__).parents[1] / "fixtures" / f"{name}.cladeflow")
     assert fit.likelihood(fit.x) == pytest.approx(fit.loglik, abs=0.01)
+
+
+def test_a_joint_fit_checks_the_grid_of_each_clade(small):
+    model = cf.QuaSSE("constant", sampling=0.8, error=0.25)
+    alone = cf.fit(model, small.tree, small.traits, starts=1, seed=1)
+    twice = {name: cf.Likelihood(model, small.tree, small.traits) for name in ("one", "other")}
+    joint = cf.fit_jointly(twice, shared="*", starts=1, seed=1)
+    assert joint.loglik == pytest.approx(2 * alone.loglik, abs=1e-3)
+    assert repr(joint).count("another changes the log-likelihood") == 2

@@ -25,10 +25,9 @@ from ..models import checks
 from ..models.custom import Custom
 from ..models.model import Model
 from ..models.process import Process
-from ..models.quasse import QuaSSE
 from ..runtime import Checkpoint, PathLike, resolve_seed, start_run
 from ..search.embedding import starts_from
-from ..search.refinement import maximise_on_curves, maximise_on_grids, saturating
+from ..search.refinement import maximise_refined
 from ..search.search import checked_starts, maximise, resume
 from ..search.space import Array, Problem, Summit
 from ..search.starts import is_plainest
@@ -257,11 +256,8 @@ def searched(
         executor=executor,
         checkpoint=checkpoint,
     )
-    if isinstance(likelihood.model, QuaSSE):
-        likelihood, optimum = maximise_on_grids(likelihood, likelihood.model, search)
-    else:
-        likelihood = saturating(likelihood)
-        optimum = maximise_on_curves(likelihood, search)
+    problem, optimum = maximise_refined([likelihood], lambda only: Problem.of(*only), search)
+    (likelihood,) = problem.likelihoods
     result = Fit(
         likelihood.names, optimum, seed, likelihood.model, likelihood.tree, likelihood.data, likelihood.root
     )

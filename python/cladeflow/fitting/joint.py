@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ..data.cautions import cautions
@@ -19,6 +19,7 @@ from ..models.names import Name, NameIndex, Pattern
 from ..models.parameters import Parameter
 from ..models.process import Process
 from ..runtime import PathLike, start_run
+from ..search.refinement import maximise_refined
 from ..search.search import maximise
 from ..search.space import Problem
 from .estimate import Estimate
@@ -112,26 +113,33 @@ def fit_jointly(
         raise InputError(
             "Give two or more clades, in a dict from name to cf.Likelihood(model, tree, traits)."
         )
-    inputs = {
-        checks.identifier(name, "The clade"): {
-            "model": each.model,
-            "tree": each.tree,
-            "traits": each.data,
-            "root": each.root,
-        }
-        for name, each in clades.items()
-    }
+    inputs = {checks.identifier(name, "The clade"): _inputs(each) for name, each in clades.items()}
     patterns = (shared,) if isinstance(shared, str) else tuple(shared)
-    likelihoods = {name: Likelihood(**each, threads=threads) for name, each in inputs.items()}
-    problem = _joined(likelihoods, patterns)
+
+    def joined(likelihoods: Sequence[Likelihood]) -> Problem:
+        return _joined(dict(zip(inputs, likelihoods, strict=True)), patterns)
+
+    given = joined([Likelihood(**each, threads=threads) for each in inputs.values()]).likelihoods
     opened, seed = start_run(checkpoint, seed, clades=inputs, shared=patterns, starts=starts)
-    optimum = maximise(
-        problem, starts=starts, seed=seed, threads=threads, executor=executor, checkpoint=opened
+    search = partial(
+        maximise, starts=starts, seed=seed, threads=threads, executor=executor, checkpoint=opened
     )
-    result = JointFit(tuple(each.name for each in problem.parameters), optimum, seed, inputs, patterns)
+    problem, optimum = maximise_refined(given, joined, search)
+    likelihoods = dict(zip(inputs, problem.likelihoods, strict=True))
+    fitted = {name: _inputs(each) for name, each in likelihoods.items()}
+    result = JointFit(tuple(each.name for each in problem.parameters), optimum, seed, fitted, patterns)
     vars(result).update(likelihoods=likelihoods, problem=problem)
     warn_unless_converged(result)
     return result
+
+
+def _inputs(likelihood: Likelihood) -> dict[str, Any]:
+    return {
+        "model": likelihood.model,
+        "tree": likelihood.tree,
+        "traits": likelihood.data,
+        "root": likelihood.root,
+    }
 
 
 def _within(name: Name, clade: str) -> Name:

@@ -6,7 +6,7 @@ model's likelihood to that of the motion alone, and the motion's exact likelihoo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +24,8 @@ from .root import Root
 
 _TOLERANCE = 1e-4
 """For each part. It is well under the error of the grids."""
+_WIDEST_GAP, _GAP_PER_TIP = 1.0, 0.05
+"""Two grids that follow the rates differ by far less than this in the log-likelihood."""
 
 
 def rooted(model: QuaSSE, tree: Tree, root: Root) -> QuaSSE:
@@ -70,6 +72,14 @@ def grid_parts(
         1.0,
         motions[None].on(tree, data, model.names, span=span, clades=clades, oldest_age=root.oldest_age),
     )
+
+
+def extrapolated(parts: Sequence[tuple[float, _core.Part]], tips: int) -> _core.Part:
+    """The whole, from what `grid_parts` gives."""
+    *on_grids, exact = (part for _, part in parts)
+    count = len(on_grids) // 2
+    pairs = (part for grid in range(count) for part in on_grids[grid::count])
+    return _core.Part.extrapolated([exact, *pairs], parts[0][0] - 1, _WIDEST_GAP + _GAP_PER_TIP * tips)
 
 
 def _motion_alone(model: QuaSSE, motions: dict[str | None, Motion], grid: Grid) -> Process:

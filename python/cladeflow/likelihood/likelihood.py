@@ -17,7 +17,7 @@ from ..models.process import Process
 from ..models.quasse import ContinuousProcess, QuaSSE
 from ..models.recipe import labelled_tips
 from ..runtime import Rebuilt, Saveable, thread_count
-from .grids import grid_parts, rooted, weights_by_state
+from .grids import extrapolated, grid_parts, rooted, weights_by_state
 from .root import Root
 
 _FLOAT = np.dtype(np.float64)
@@ -32,7 +32,8 @@ class Likelihood(Rebuilt, Saveable):
         data: The traits, matched to the tips.
         names: The free parameters.
         tolerance: The error allowed in the log-likelihood, for the first stage of a search. None is 1e-6.
-        parts: Weights and likelihoods of the core. The log-likelihood is their weighted sum.
+        core: The log-likelihood as the core computes it.
+        parts: What that is made of, with the weight of each. Only a continuous trait has several.
     """
 
     def __init__(
@@ -60,35 +61,27 @@ class Likelihood(Rebuilt, Saveable):
         self.model = model.placed_on(self.tree, self.data)
         self.names = self.model.names
         self.parts: tuple[tuple[float, _core.Likelihood | _core.Brownian], ...]
+        self.core: _core.Part
         if isinstance(self.model, QuaSSE):
             self.parts = tuple(grid_parts(self.model, self.tree, self.data, self.root, _part))
+            self.core = extrapolated(self.parts, self.tree.n_tips)
         else:
+            ((_, template, formula, data),) = self.model.parts(self.data)
             recorded = model.ancestors_recorded
-            self.parts = tuple(
-                (weight, _part(template, formula, self.tree, data, self.root, recorded, tolerance=tolerance))
-                for weight, template, formula, data in self.model.parts(self.data)
-            )
-        self._only = self.parts[0][1] if [weight for weight, _ in self.parts] == [1.0] else None
+            self.core = _part(template, formula, self.tree, data, self.root, recorded, tolerance=tolerance)
+            self.parts = ((1.0, self.core),)
 
     def __call__(self, x: Any) -> float:
         """The log-likelihood at a dict by name, or an array in the order of `names`. -inf if impossible."""
         if type(x) is not np.ndarray or x.dtype is not _FLOAT or x.ndim != 1:
             x = self.model.vector(x)
-        threads = thread_count(self.threads)
-        if self._only is not None:
-            return self._only.value(x, threads)
-        return _weighted([(weight, part.value(x, threads)) for weight, part in self.parts])
+        return self.core.value(x, thread_count(self.threads))
 
     def value_and_grad(self, x: Any) -> tuple[float, np.ndarray]:
         """The log-likelihood, and its exact gradient in the order of `names`."""
         if type(x) is not np.ndarray or x.dtype is not _FLOAT or x.ndim != 1:
             x = self.model.vector(x)
-        threads = thread_count(self.threads)
-        if self._only is not None:
-            return self._only.value_and_gradient(x, threads)
-        results = [(weight, *part.value_and_gradient(x, threads)) for weight, part in self.parts]
-        gradient = np.sum([weight * gradient for weight, _, gradient in results], axis=0)
-        return _weighted([(weight, value) for weight, value, _ in results]), gradient
+        return self.core.value_and_gradient(x, thread_count(self.threads))
 
     def on(self, tree: Tree | None = None, traits: Any = None, *, model: Model | None = None) -> Likelihood:
         """The same settings on another tree, other traits or another model, with nothing done twice.
@@ -170,12 +163,6 @@ def loglik(
     data = labelled_tips(tree, traits, process.labels)
     part = _part(process, process.formula, tree, data, Root.of(root), ancestors)
     return part.value(np.empty(0), thread_count(threads))
-
-
-def _weighted(values: list[tuple[float, float]]) -> float:
-    # A weight may be negative, and must not turn impossible data into +inf.
-    impossible = any(value == -np.inf for _, value in values)
-    return -np.inf if impossible else sum(weight * value for weight, value in values)
 
 
 def _dated(tree: Tree, is_mk: bool, fossils: bool) -> Tree:

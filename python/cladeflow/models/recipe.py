@@ -241,7 +241,7 @@ class Recipe(Cached, Saveable):
         return placement.place(self, tree, data)
 
     def parts(self, data: Any) -> Iterator[tuple[float, Process, _core.Formula, TipData]]:
-        """The log-likelihood is a weighted sum of these. Each has its template, formula and tips."""
+        """The process on each of its grids, if it has any: a weight, a template, a formula and the tips."""
         yield 1.0, self.template, self.formula, data
 
     def __repr__(self) -> str:

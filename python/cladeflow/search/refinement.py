@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from ..errors import InputError, OutOfRangeError
 from ..likelihood.likelihood import Likelihood
 from ..models.grids import RATIO, SMALL_TREE
-from ..models.model import Model
 from ..models.parameters import QUANTITIES
 from ..models.quasse import QuaSSE
 from ..models.shapes import Shape, Trend
@@ -36,7 +36,7 @@ def about_grid(model: QuaSSE, tips: int) -> Iterator[str]:
         )
 
 
-def saturating(likelihood: Likelihood) -> Likelihood:
+def _saturating(likelihood: Likelihood) -> Likelihood:
     """With a ceiling on each trend in a change of state, which limits on its coefficients cannot give.
 
     Past saturation a likelihood still rises a little, and takes ever longer.
@@ -54,40 +54,64 @@ def saturating(likelihood: Likelihood) -> Likelihood:
     return likelihood if model is likelihood.model else likelihood.on(model=model)
 
 
-def _smoothed(model: Model, likelihood: Likelihood) -> Model:
-    return model.reshaped(lambda step: step.shape.smoothed(likelihood.reach))
-
-
-def maximise_on_curves(likelihood: Likelihood, search: Callable[[Problem], Optimum]) -> Optimum:
-    """Any dense curve is averaged for the starts, and followed point by point for the last climb."""
-    smooth = _smoothed(likelihood.model, likelihood)
-    if smooth is not likelihood.model:
-        rough = search(Problem.of(likelihood.on(model=smooth)))
-        # One outlying measurement can take a rate to 0 at a node, where the mean did not.
-        with suppress(OutOfRangeError):
-            if likelihood(rough.summit.x) > -math.inf:
-                return carried_over(rough, Problem.of(likelihood))
-    return search(Problem.of(likelihood))
-
-
-def maximise_on_grids(
-    likelihood: Likelihood, model: QuaSSE, search: Callable[[Problem], Optimum]
-) -> tuple[Likelihood, Optimum]:
-    """The likelihood on the grid that the optimum needs, and that optimum."""
-    optimum = search(Problem.of(likelihood.on(model=_smoothed(model.with_family(is_rough=True), likelihood))))
-    if model.fits_jump:  # Its grid costs as much as the longest jump that it allows.
-        model = model.with_family(demand=model.demand(optimum.summit.x, model.gridding.age))
-        likelihood = likelihood.on(model=model)
-    allowed = grid_tolerance(likelihood.tree.n_tips) * (_JUMP_SLACK if model.family.jumps else 1)
+def maximise_refined(
+    given: Sequence[Likelihood],
+    problem_of: Callable[[Sequence[Likelihood]], Problem],
+    search: Callable[[Problem], Optimum],
+) -> tuple[Problem, Optimum]:
+    """Starts climb on rough grids and averaged curves. The last climb is on the problem that is returned."""
+    likelihoods = [_saturating(each) for each in given]
+    problem, rough = problem_of(likelihoods), [_rough(each) for each in likelihoods]
+    if all(map(operator.is_, rough, likelihoods)):
+        return problem, search(problem)
+    optimum = search(problem_of(rough))
+    problem = problem_of([_for_its_jumps(*each) for each in _at(problem, optimum)])
+    if not all(_is_possible(*each) for each in _at(problem, optimum)):
+        optimum = search(problem)
     for remaining in range(_MOST_REFINEMENTS, -1, -1):
-        optimum = carried_over(optimum, Problem.of(likelihood))
-        finer, value = _on_another_grid(likelihood, optimum.summit.x)
-        error = abs(value - optimum.summit.loglik)
-        if error <= allowed or finer is None or model.family.step or not remaining:
+        optimum = carried_over(optimum, problem)
+        checked, finer = zip(*(_checked(*each) for each in _at(problem, optimum)), strict=True)
+        if not (remaining and any(finer)):
             break
-        assert isinstance(finer.model, QuaSSE)
-        likelihood, model = finer, finer.model
-    return likelihood.on(model=model.with_family(grid_error=error)), optimum
+        problem = problem_of([new or old for new, old in zip(finer, problem.likelihoods, strict=True)])
+    return problem_of(checked), optimum
+
+
+def _at(problem: Problem, optimum: Optimum) -> Iterator[tuple[Likelihood, Array]]:
+    for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True):
+        yield likelihood, optimum.summit.x[list(slots)]
+
+
+def _rough(likelihood: Likelihood) -> Likelihood:
+    model = likelihood.model
+    model = model.with_family(is_rough=True) if isinstance(model, QuaSSE) else model
+    model = model.reshaped(lambda step: step.shape.smoothed(likelihood.reach))
+    return likelihood if model is likelihood.model else likelihood.on(model=model)
+
+
+def _for_its_jumps(likelihood: Likelihood, x: Array) -> Likelihood:
+    """A grid costs as much as the longest jump that it allows."""
+    if not (isinstance(model := likelihood.model, QuaSSE) and model.fits_jump):
+        return likelihood
+    return likelihood.on(model=model.with_family(demand=model.demand(x, model.gridding.age)))
+
+
+def _is_possible(likelihood: Likelihood, x: Array) -> bool:
+    """One outlying measurement of a curve can take a rate to 0 at a node, where their mean did not."""
+    with suppress(OutOfRangeError):
+        return likelihood(x) > -math.inf
+    return False
+
+
+def _checked(likelihood: Likelihood, x: Array) -> tuple[Likelihood, Likelihood | None]:
+    """The likelihood, knowing the error of any grid; and one on a finer grid, if that is called for."""
+    if not isinstance(model := likelihood.model, QuaSSE):
+        return likelihood, None
+    finer, value = _on_another_grid(likelihood, x)
+    error = abs(value - likelihood(x))
+    allowed = grid_tolerance(likelihood.tree.n_tips) * (_JUMP_SLACK if model.family.jumps else 1)
+    is_settled = error <= allowed or model.family.step
+    return likelihood.on(model=model.with_family(grid_error=error)), None if is_settled else finer
 
 
 def _on_another_grid(likelihood: Likelihood, x: Array) -> tuple[Likelihood | None, float]:

@@ -136,9 +136,7 @@ class Space:
         self.sizes = np.array(sizes, float)
         self.lower, self.upper = (np.array([axis[end] for axis in axes], float) for end in (2, 3))
         terms = [
-            (weight, part, list(slots))
-            for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True)
-            for weight, part in likelihood.parts
+            (each.core, list(slots)) for each, slots in zip(problem.likelihoods, problem.slots, strict=True)
         ]
         self.landscape = _core.Landscape(terms, list(problem.constants), axes, problem.fences())
 
