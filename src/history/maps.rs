@@ -4,7 +4,6 @@
 //! The age of its next change is where that falls to a uniform number. Nothing is rejected, so a change
 //! that the data force into a tiny edge costs no more than any other.
 
-use std::hint::black_box;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -17,7 +16,7 @@ use crate::flow::{Course, Stays};
 use crate::likelihood::{Reader, Solution};
 use crate::simulate::draw::weighted;
 use crate::vector::algebra::evaluate;
-use crate::vector::{Real, Space, entries};
+use crate::vector::{Real, Space, entries, prefetch};
 use crate::workers::{Random, Workers, random_stream};
 
 /// The state of a node beyond the origin.
@@ -26,7 +25,8 @@ pub const NO_STATE: i16 = -1;
 const MOST_CHANGES: usize = 20_000_000;
 /// How many pieces and changes to get through between two looks for an interruption.
 const WORK_BETWEEN_CHECKS: usize = 1 << 10;
-const FETCHED_AT_ONCE: usize = 128;
+/// Parents lie all over the tree, so each is asked for this many nodes early.
+const FETCHED_AHEAD: usize = 16;
 
 /// A change of state on the edge above a node, or at the split where that edge starts.
 #[derive(Debug, Clone, Copy)]
@@ -152,18 +152,11 @@ impl<S: Space> Shared<'_, S> {
         // By node, what `Stays` gives for its state at its age, which is where its daughters start.
         let mut levels = vec![(0.0, 0); states.len()];
         for node in (0..states.len()).rev() {
-            if node % FETCHED_AT_ONCE == 0 {
-                // This loop has no branch to mispredict, so it waits on memory once for all these parents.
-                for &parent in &lineages.parents[node.saturating_sub(FETCHED_AT_ONCE)..node] {
-                    let parent = parent as usize;
-                    black_box((
-                        vectors.roles[parent],
-                        lineages.ages[parent],
-                        states[parent],
-                        levels[parent].0,
-                    ));
-                }
-            }
+            let coming = lineages.parents[node.saturating_sub(FETCHED_AHEAD)] as usize;
+            prefetch(&vectors.roles, coming);
+            prefetch(lineages.ages, coming);
+            prefetch(&states, coming);
+            prefetch(&levels, coming);
             let Some(branch) = lineages.branch(self.solution, node) else { continue };
             let mut state = match branch.parent {
                 _ if states[node] != NO_STATE => states[node] as usize,
