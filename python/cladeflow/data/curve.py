@@ -133,7 +133,7 @@ def _is_in_order(numbers: NDArray[np.float64]) -> bool:
 
 def _is_comment(cell: str) -> bool:
     """Unlike a spreadsheet's error, such as #DIV/0!, or a number, such as #12."""
-    return re.fullmatch(r"#(?!\d).*(?<![!?])", cell) is not None
+    return cell.startswith("#") and re.fullmatch(r"#(?!\d).*(?<![!?])", cell) is not None
 
 
 def _is_number(cell: str) -> bool:

@@ -60,7 +60,7 @@ class LabelLookup:
 
     def find(self, cell: str) -> int | None:
         for key, positions in self._tiers:
-            if found := positions.get(key(cell)):
+            if positions and (found := positions.get(key(cell))):
                 return found[0] if len(found) == 1 else None
         return None
 

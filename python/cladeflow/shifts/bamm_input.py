@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -73,10 +74,13 @@ def _parse_number(text: str) -> float:
         return math.nan
 
 
+_GAPS = {mark: re.compile(rf"\s*{mark}\s*") for mark in "\t;,"}
+
+
 def _cells(line: str) -> list[str]:
     """Between tabs, semicolons or commas any name may hold spaces; between spaces, only the first."""
     line = line.rstrip(",;\t ")
-    splits = (re.split(rf"\s*{mark}\s*", line, maxsplit=2) for mark in "\t;,")
+    splits = (gap.split(line, maxsplit=2) for mark, gap in _GAPS.items() if mark in line)
     cells = next((cells for cells in splits if len(cells) == 3), line.rsplit(maxsplit=2))
     return [cell.strip("'\"") for cell in cells]
 
@@ -84,8 +88,10 @@ def _cells(line: str) -> list[str]:
 def read_sampling(path: PathLike) -> CladeSampling:
     """Reads a BAMM sampling file: the backbone's fraction, then a line of tip, clade and fraction per tip."""
 
+    read_number, spelling = cache(as_number), cache(loose)  # A clade's name and fraction recur for each tip.
+
     def fraction(number: int, text: str) -> float:
-        if not 0 < (value := as_number(text) or 0) <= 1:
+        if not 0 < (value := read_number(text) or 0) <= 1:
             raise InputError(f"{path}, line {number}: {text[:80]!r} is not a fraction above 0 and at most 1.")
         return value
 
@@ -107,7 +113,7 @@ def read_sampling(path: PathLike) -> CladeSampling:
                 f"{path}, line {number}: expected a tip, clade and fraction, between tabs, commas or spaces."
             )
         tip, clade, value = words[0], words[1], fraction(number, words[2])
-        clade = spellings.setdefault(loose(clade.rstrip(".")), clade)
+        clade = spellings.setdefault(spelling(clade.rstrip(".")), clade)
         if tip in places:
             raise InputError(f"{path}, line {number}: {tip!r} is listed already, in {places[tip]}.")
         tips, known = clades.setdefault(clade, ([], value))
