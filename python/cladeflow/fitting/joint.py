@@ -54,14 +54,14 @@ class JointFit(Estimate):
     @property
     def processes(self) -> dict[str, Process]:
         """The process of each clade at the estimates."""
-        places = zip(self.likelihoods.items(), self.problem.slots, strict=True)
-        return {name: each.model.process(self.x[list(slots)]) for (name, each), slots in places}
+        places = zip(self.clades, self.problem.at(self.x), strict=True)
+        return {name: each.model.process(own) for name, (each, own) in places}
 
     @cached_property
     def histories(self) -> dict[str, History]:
         """States, rates and events on the tree of each clade, at the estimates."""
-        places = zip(self.likelihoods.items(), self.problem.slots, strict=True)
-        return {name: History((Source.at(each, [self.x[list(slots)]]),)) for (name, each), slots in places}
+        places = zip(self.clades, self.problem.at(self.x), strict=True)
+        return {name: History((Source.at(each, [own]),)) for name, (each, own) in places}
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

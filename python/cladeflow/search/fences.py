@@ -43,9 +43,8 @@ def _fences(key: _ByIdentity, root_age: float | None) -> tuple[tuple[float, ...]
         if isinstance(value, Expression)
         for each in ([value] if is_rate else [value, 1.0 - value])
     ]
-    if isinstance(
-        model, QuaSSE
-    ):  # Its rates are not sums of parameters, but the levels of its curves may be.
+    if isinstance(model, QuaSSE):
+        # Its rates are not sums of parameters, but the levels of its curves may be.
         values += [
             value
             for name, value in model.constraints.values.items()

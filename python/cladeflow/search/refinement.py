@@ -65,21 +65,16 @@ def maximise_refined(
     if all(map(operator.is_, rough, likelihoods)):
         return problem, search(problem)
     optimum = search(problem_of(rough))
-    problem = problem_of([_for_its_jumps(*each) for each in _at(problem, optimum)])
-    if not all(_is_possible(*each) for each in _at(problem, optimum)):
+    problem = problem_of([_for_its_jumps(*each) for each in problem.at(optimum.summit.x)])
+    if not all(_is_possible(*each) for each in problem.at(optimum.summit.x)):
         optimum = search(problem)
     for remaining in range(_MOST_REFINEMENTS, -1, -1):
         optimum = carried_over(optimum, problem)
-        checked, finer = zip(*(_checked(*each) for each in _at(problem, optimum)), strict=True)
+        checked, finer = zip(*(_checked(*each) for each in problem.at(optimum.summit.x)), strict=True)
         if not (remaining and any(finer)):
             break
         problem = problem_of([new or old for new, old in zip(finer, problem.likelihoods, strict=True)])
     return problem_of(checked), optimum
-
-
-def _at(problem: Problem, optimum: Optimum) -> Iterator[tuple[Likelihood, Array]]:
-    for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True):
-        yield likelihood, optimum.summit.x[list(slots)]
 
 
 def _rough(likelihood: Likelihood) -> Likelihood:

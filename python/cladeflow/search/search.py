@@ -221,8 +221,8 @@ def _impossible(problem: Problem, x: Array, starts: int) -> InputError:
         "across edges of length 0, a rate or sampling fraction fixed at 0, or root weight on the wrong state."
     )
     try:
-        for likelihood, slots in zip(problem.likelihoods, problem.slots, strict=True):
-            likelihood(x[list(slots)])
+        for likelihood, own in problem.at(x):
+            likelihood(own)
     except InputError as error:
         reason = f"{error} Give start= values at which the model holds."
     return InputError(f"The likelihood is 0 at every start ({starts} tried). {reason}")

@@ -98,6 +98,10 @@ class Problem:
     def tips(self) -> int:
         return sum(each.tree.n_tips for each in self.likelihoods)
 
+    def at(self, x: Array) -> list[tuple[Likelihood, Array]]:
+        """Each likelihood, with its own parameters among these."""
+        return [(each, x[list(slots)]) for each, slots in zip(self.likelihoods, self.slots, strict=True)]
+
     def fences(self) -> list[tuple[float, list[float]]]:
         """Offsets and weights of the sums of parameters that must not be negative."""
         size, found = len(self.parameters), []
